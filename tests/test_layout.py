@@ -11,7 +11,7 @@ LAYERS = [
     "core",
     "cpu simulator",
     "cuda",
-    "ops quantized fallback doctor",
+    "ops quantized fallback doctor tracing",
     "viz",
     "diagnosis dialects pytorch",
     "nets",
@@ -61,6 +61,13 @@ def test_imports_point_one_way():
         if other in parts and height(other) > height(module)
     ]
     assert not upwards
+
+
+@pytest.mark.parametrize(("one", "other"), [("nets", "pytorch"), ("pytorch", "nets")])
+def test_the_networks_and_the_pytorch_operators_stand_apart(one, other):
+    modules = [module for module in TREES if module.startswith(f"convlab.{one}")]
+    imported = set().union(*(imports(TREES[module]) for module in modules))
+    assert imported and not [name for name in imported if name.startswith(f"convlab.{other}")]
 
 
 def test_no_imports_go_in_a_circle():

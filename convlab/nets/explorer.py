@@ -52,7 +52,7 @@ def explore(
     elif algorithm != "auto":
         raise ValueError("A PyTorch model gets its algorithm from pytorch.swap(model, algorithm).")
     else:
-        from convlab.pytorch.recording import record
+        from convlab.nets.torch_layers import record  # which needs PyTorch
 
         name, layers = type(model).__name__, record(model, x)
     shown = x[0].transpose(1, 2, 0) if x.shape[1] == 3 else x[0].mean(0)

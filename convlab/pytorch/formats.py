@@ -7,7 +7,7 @@ import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
 from convlab.pytorch.operators import Tensor
-from convlab.pytorch.tracing import CONVOLUTIONS, Tracer, function_name, tensors_in
+from convlab.tracing import CONVOLUTIONS, Tracer, function_name, tensors_in
 from convlab.viz.strides.formats import BOTH, CHANNELS_LAST, CONTIGUOUS, memory_format
 
 MAY_COPY = "contiguous", "reshape", "reshape_as", "flatten", "to", "clone"
@@ -98,7 +98,7 @@ class FormatTracer(Tracer):
         if not inputs or not outputs or any(t.layout != torch.strided for t in inputs + outputs):
             return
         name = function_name(function)
-        if function in (*CONVOLUTIONS, torch.conv3d, torch.conv_transpose3d):
+        if name in (*CONVOLUTIONS, "conv3d", "conv_transpose3d"):
             x = args[0] if args else kwargs["input"]
             self._convolution(x, args[1] if len(args) > 1 else kwargs["weight"], result)
         elif name in MAY_COPY:

@@ -17,7 +17,7 @@ from convlab.fallback import check_algorithm
 from convlab.ops import AlgorithmLike
 from convlab.pytorch.functional import convolve
 from convlab.pytorch.operators import Tensor
-from convlab.pytorch.tracing import check_model, convolution_arguments
+from convlab.tracing import check_model, convolution_arguments
 
 
 def swap(model: Any, algorithm: AlgorithmLike | None = "auto") -> Any:

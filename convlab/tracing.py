@@ -1,17 +1,15 @@
-"""Run a model once, and see every module and every function that it calls on the way."""
+"""Run a PyTorch model once, and see every module and every function that it calls on the way."""
 
 from contextlib import ExitStack
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from convlab.core.spec import ConvSpec
-from convlab.pytorch.functional import convolve, settings_for
-from convlab.pytorch.operators import Tensor, spec_of
+Tensor: TypeAlias = Any
 
-CONVOLUTIONS = torch.conv2d, torch.conv_transpose2d, convolve
+CONVOLUTIONS = "conv2d", "conv_transpose2d", "convolve"  # the last is that of a swapped layer
 CONV2D_ORDER = "input", "weight", "bias", "stride", "padding", "dilation", "groups"
 TRANSPOSED_ORDER = *CONV2D_ORDER[:5], "output_padding", "groups", "dilation"
 
@@ -36,8 +34,8 @@ def function_name(function: Any) -> str:
 
 
 def convolution_arguments(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, ...]:
-    """The first eight arguments of `convolve`, from a call of one of the CONVOLUTIONS."""
-    if function is convolve:
+    """The arguments of a call of one of the CONVOLUTIONS, in TRANSPOSED_ORDER."""
+    if function_name(function) == "convolve":
         return tuple(args[:8])
     order = TRANSPOSED_ORDER if function is torch.conv_transpose2d else CONV2D_ORDER
     given = {"bias": None, "stride": 1, "padding": 0, "groups": 1, "dilation": 1}
@@ -45,24 +43,6 @@ def convolution_arguments(function: Any, args: Any, kwargs: dict[str, Any]) -> t
     given.update(zip(order[: len(args)], args, strict=True))
     given.update(kwargs)
     return tuple([given[name] for name in TRANSPOSED_ORDER])
-
-
-class TorchCall(NamedTuple):
-    """A traced call of one of the CONVOLUTIONS."""
-
-    x: Tensor  # (N, C, H, W), even if the caller's has no batch
-    w: Tensor
-    bias: Tensor
-    spec: ConvSpec
-    transposed: bool
-    batched: bool
-
-    @staticmethod
-    def of(function: Any, args: Any, kwargs: dict[str, Any]) -> "TorchCall":
-        given, w, bias, *rest = convolution_arguments(function, args, kwargs)
-        x = given if given.ndim == 4 else given[None]
-        settings = settings_for(x, w, *rest)
-        return TorchCall(x, w, bias, spec_of(x, w, settings), settings.transposed, x is given)
 
 
 class Tracer(TorchFunctionMode):  # type: ignore[misc]

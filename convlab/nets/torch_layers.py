@@ -13,9 +13,16 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from convlab.core.arrays import as_numpy
 from convlab.core.layouts import Array
-from convlab.pytorch.fields import IMAGE_AXES, TracedField, follow, merged
-from convlab.pytorch.operators import Tensor
-from convlab.pytorch.tracing import CONVOLUTIONS, TorchCall, Tracer, function_name, tensors_in
+from convlab.core.parsing import conv_spec, transposed_spec
+from convlab.nets.torch_fields import IMAGE_AXES, TracedField, follow, merged
+from convlab.tracing import (
+    CONVOLUTIONS,
+    Tensor,
+    Tracer,
+    convolution_arguments,
+    function_name,
+    tensors_in,
+)
 from convlab.viz.network.fields import ReceptiveField
 from convlab.viz.network.record import LayerRecord, LayerSum, convolution_kind
 
@@ -69,8 +76,8 @@ class _Recorder(Tracer):
         outputs = tensors_in(args[0] if function_name(function) == "setitem" else result)
         if not inputs or not outputs:
             return
-        if function in CONVOLUTIONS:
-            self._convolution(TorchCall.of(function, args, kwargs), inputs, result)
+        if function_name(function) in CONVOLUTIONS:
+            self._convolution(convolution_arguments(function, args, kwargs), inputs, result)
             return
         each = [follow(function, args, kwargs, x, self.fields, outputs) for x in inputs]
         x, field, behind = inputs[0], self.fields[inputs[0]], self.sums.get(inputs[0])
@@ -81,23 +88,24 @@ class _Recorder(Tracer):
         if function is torch.nn.functional.linear:
             self._linear(result, *args, **kwargs)
 
-    def _convolution(self, call: TorchCall, inputs: list[Tensor], y: Tensor) -> None:
-        spec, field = call.spec, merged([self.fields[tensor] for tensor in inputs])
-        if field.axes == IMAGE_AXES and len(inputs) == 1 and inputs[0] is call.x:
-            field = TracedField(field.pixels.through_convolution(spec, call.transposed), IMAGE_AXES)
+    def _convolution(self, arguments: tuple[Any, ...], inputs: list[Tensor], y: Tensor) -> None:
+        x, w, bias, stride, padding, extra, groups, dilation = arguments
+        given = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+        if transposed := extra is not None:
+            given["output_padding"] = extra
+        settings = {name: np.squeeze(value).tolist() for name, value in given.items()}  # (2,) is 2
+        batch = x if x.ndim == 4 else x[None]
+        spec = (transposed_spec if transposed else conv_spec)(batch.shape, w.shape, **settings)
+        field = merged([self.fields[tensor] for tensor in inputs])
+        if field.axes == IMAGE_AXES and len(inputs) == 1 and inputs[0] is batch:
+            field = TracedField(field.pixels.through_convolution(spec, transposed), IMAGE_AXES)
         elif field.axes:
             field = field.lost("a convolution over other axes")
-        self.fields[y] = field
-        name, kind = self._name(), convolution_kind(spec, call.transposed)
-        settings: dict[str, Any] = {"stride": spec.stride, "dilation": spec.dilation}
-        settings |= {"groups": spec.G, "padding": spec.padding}
-        if call.transposed:  # the spec has taken output_padding from the padding after
-            (top, bottom), (left, right) = spec.padding
-            settings |= {"padding": (top, left), "output_padding": (top - bottom, left - right)}
-        if call.batched:
-            self.sums[y] = _sum(name, call.x, call.w, call.bias, call.transposed, settings)
+        self.fields[y], name = field, self._name()
+        if x is batch:
+            self.sums[y] = _sum(name, x, w, bias, transposed, settings)
         flops = 2 * spec.N * spec.K * spec.P * spec.Q * spec.terms_per_output
-        self._add(name, kind, call.x, y, flops, [call.w, call.bias])
+        self._add(name, convolution_kind(spec, transposed), batch, y, flops, [w, bias])
 
     def _linear(self, y: Tensor, input: Tensor, weight: Tensor, bias: Tensor = None) -> None:
         name = self._name()

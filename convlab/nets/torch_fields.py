@@ -14,8 +14,7 @@ from torch.utils._pytree import tree_map_only
 
 from convlab.core.arrays import as_numpy
 from convlab.core.layouts import Array
-from convlab.pytorch.operators import Tensor
-from convlab.pytorch.tracing import function_name, tensors_in
+from convlab.tracing import Tensor, function_name, tensors_in
 from convlab.viz.network.fields import ReceptiveField
 
 IMAGE_AXES = 2, 3
