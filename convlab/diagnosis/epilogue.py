@@ -16,7 +16,6 @@ class Epilogue(NamedTuple):
     offset: Array = 0.0
     low: float = -inf
     high: float = inf
-    without_shortcut: Array = 0.0  # the offset, if a whole array is part of it
 
     def scaled(self, gain: Array, offset: Array = 0.0) -> "Epilogue":
         """The same, followed by y * gain + offset, which comes before any clipping."""

@@ -1,13 +1,11 @@
 """Put the mistakes that were found into words, with the user's own numbers."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from convlab.diagnosis import permutations, scales
 from convlab.diagnosis.case import Case
 from convlab.diagnosis.catalogue import LESSONS, Entry, Stage
-from convlab.diagnosis.fitting import Data, Fitter, best, can_fit
+from convlab.diagnosis.fitting import Data, best, can_fit
 from convlab.diagnosis.precision import Tolerance
 from convlab.diagnosis.result import CODE, Explanation
 from convlab.diagnosis.search import Candidate, ids, outcome
@@ -55,14 +53,12 @@ def see(*lessons: int) -> str:
     return "See " + " and ".join(f'lesson {n:02}, "{LESSONS[n]}"' for n in lessons) + "."
 
 
-def fitted_explanation(
-    case: Case, tolerance: Tolerance, more: Sequence[Fitter]
-) -> Explanation | None:
+def fitted_explanation(case: Case, tolerance: Tolerance) -> Explanation | None:
     """The simplest scales, offsets or order of channels that give `got`."""
     fit = permutations.blocked_output(case, tolerance)
     if not fit and can_fit(case):
         data = Data(case)
-        fit = best(data, (fit for fitter in (*more, *FITTERS) for fit in fitter(data)), tolerance)
+        fit = best(data, (fit for fitter in FITTERS for fit in fitter(data)), tolerance)
         if fit and data.has_stray_relu and fit.y.min() < -fit.y.max() / 1000:
             what = f"{fit.what} Negative sums become 0 too, as in a ReLU."
             fit = fit._replace(mistakes=(*fit.mistakes, "saturated"), what=what)

@@ -4,9 +4,9 @@ Each fitter proposes whole results. One is believed only if it gives every value
 far fewer free numbers than that, and if no simpler one does as well.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -91,9 +91,6 @@ class Data:
         casts = [lambda y: y.clip(self.low, self.high)]
         tolerance = tolerance._replace(floor=tolerance.floor * np.maximum(1, growth))
         return bool((tolerance.plus(1e-6).fits(self.got, y, scale, casts) | ~self._is_told).all())
-
-
-Fitter: TypeAlias = Callable[[Data], Iterator[Fit]]
 
 
 def solved(gram: Array, moments: Array) -> Array:

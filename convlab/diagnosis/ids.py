@@ -7,8 +7,11 @@ An exercise may declare more, and a kernel's fault keeps the simulator's kind.
 # `diagnose` finds these by fitting numbers to a result.
 FITTED = {
     *("blocked_layout", "channel_offset", "channel_order", "channel_scale", "input_offset"),
-    *("input_scale", "offset", "pooling", "scaled", "wrong_tensor"),
+    *("input_scale", "offset", "scaled"),
 }
+
+# `compare` finds these by making them in the model.
+IN_A_MODEL = {"activation", "batch_norm", "missing_step", "pooling", "shortcut", "wrong_tensor"}
 
 # `examine` finds these in a function's products, where no entry of the catalogue fits.
 IN_THE_PRODUCTS = {
@@ -83,6 +86,7 @@ def all_ids() -> set[str]:
     return (
         {entry.id for entry in MISTAKES}
         | FITTED
+        | IN_A_MODEL
         | IN_THE_PRODUCTS
         | IN_THE_RESULTS
         | set(IN_A_LINE)

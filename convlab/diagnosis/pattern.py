@@ -47,6 +47,8 @@ def _in_values(case: Case, wrong: Array, tolerance: Tolerance) -> Iterator[str]:
         yield "Every value is zero. Was the output written, and copied back?"
     elif broken := np.count_nonzero(wrong & ~np.isfinite(case.got)):
         yield f"NaN or infinite values among them: {broken}."
+        if case.got.itemsize > 2 and np.isfinite(case.right).all():
+            yield "Look for memory that is not written, or is read as another type or byte order."
     elif len(got) < 3:  # too few to show a rule
         return
     elif np.all(got == got[0]):

@@ -22,9 +22,9 @@ class Format(NamedTuple):
         """The largest relative error of one rounding."""
         return 2.0**-self.bits
 
-    def round(self, values: Array) -> Array:
+    def round(self, values: Array, cast: Callable[[Array], Array] = np.rint) -> Array:
         step = np.maximum(np.ldexp(1.0, np.frexp(values)[1] - self.bits), self.smallest)
-        return np.rint(values / step) * step
+        return cast(values / step) * step
 
     def holds(self, values: Array) -> bool:
         if values.dtype.name == self.name or values.itemsize == 1:

@@ -30,7 +30,7 @@ def of_inputs(case: Case) -> Tolerance:
 def of_got(case: Case) -> Tolerance:
     """The precision that `got` shows, by its type or, if it has been widened, by its values."""
     if case.is_quantized:  # half a step on either side of either end: see `Tolerance.fits`
-        return _arithmetic(case, FLOAT32).plus(floor=0.51 + case.noise)
+        return summing(case.spec.terms_per_output, FLOAT32).plus(floor=0.51 + case.noise)
     return _of_floats(case).plus(floor=case.noise)
 
 

@@ -14,8 +14,8 @@ ENOUGH_PARTS, MOST_PARTS = 1_000_000, 15_000_000  # values that a fit for the in
 FEWEST_CELLS = 49
 PREPARE = "Prepare the input as the model was trained: its range, its mean and its deviation."
 FOLD = (
-    "Apply each batch norm exactly once, with its running statistics (eval mode), to the output "
-    "channels. Its scale is gamma / sqrt(variance + epsilon)."
+    "That is the work of a batch norm. Apply it once, to the output channels, with its running "
+    "statistics (eval mode). Its scale is gamma / sqrt(variance + epsilon)."
 )
 
 
@@ -31,6 +31,10 @@ def _numbers(values: Array, usual: float) -> str:
     if len(values) <= 4:
         return listed([shown(value) for value in values])
     return f"from {shown(values.min())} to {shown(values.max())}"
+
+
+def _is_near(values: Array, others: Array) -> bool:
+    return bool(np.median(abs(values - others)) < np.median(abs(others)) / 50)
 
 
 def _zero_point(data: Data, name: str, offset: Array) -> str:
@@ -124,6 +128,10 @@ def for_each_output_channel(data: Data) -> Iterator[Fit]:
             what += " So one scale is used for all channels."
         if data.case.is_quantized and not b:
             fix = "Rescale each channel k by its own x.scale * w.scale[k] / the result's scale."
+        elif b and _is_near(b[0][told], -data.bias[told, 0]):
+            what += " That takes the bias away. So a batch norm that is folded in is left out."
+        elif b and _is_near(b[0][told], ((1 + a) * data.bias[:, 0])[told]):
+            what += " That adds the bias again. So a batch norm that is folded in is applied again."
         elif b and abs(np.median(a)) < 0.2 and (a.max() < 1e-5 or a.min() > -1e-5):
             what += " All err to one side, as when a batch norm has another epsilon."
         yield Fit(
@@ -171,11 +179,15 @@ def for_each_input_channel(data: Data) -> Iterator[Fit]:
         for features in [parts] if of_ones is None else [parts, np.hstack([parts, of_ones])]:
             gram = np.tensordot(features, features, ((0, 2), (0, 2)))
             amounts = solved(gram, (features @ target).sum(0))[:, 0]
-            scales, offsets = amounts[:C], amounts[C:]
+            scales, offsets, is_used = amounts[:C], amounts[C:], np.diag(gram)[:C] > 0
+            if is_used.any():  # a channel that is zero in these cells goes with its neighbours
+                scales = np.interp(np.arange(C), np.flatnonzero(is_used), scales[is_used])
+            if np.allclose(scales, scales > 0.5, 0, 0.1) and np.any(scales[is_used] < 0.5):
+                scales = np.rint(scales)  # some channels are left out
             seen = x * _by_channel(data, scales) + (
                 _by_channel(data, offsets) if len(offsets) else 0
             )
-            words = _input_words(scales, offsets, np.diag(gram)[:C] > 0, x is not data.x)
+            words = _input_words(scales, offsets, is_used, x is not data.x)
             yield Fit(rest + data.convolve(seen, data.w), *words, len(amounts))
 
 

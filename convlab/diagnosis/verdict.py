@@ -1,6 +1,5 @@
 """Try the verdicts of `diagnose` in order."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +14,10 @@ from convlab.diagnosis.call import Call
 from convlab.diagnosis.case import MOST_TERMS, Case
 from convlab.diagnosis.epilogue import Epilogue
 from convlab.diagnosis.explain import explanation, fitted_explanation, see
-from convlab.diagnosis.fitting import Fitter
 from convlab.diagnosis.precision import Tolerance
 from convlab.diagnosis.probe import Probe
 from convlab.diagnosis.result import Diagnosis, Explanation, Verdict
-from convlab.diagnosis.search import BITS_FOR_ONE, BITS_FOR_TWO, Candidate, evidence, search
+from convlab.diagnosis.search import BITS_FOR_ONE, BITS_FOR_TWO, Candidate, evidence, ids, search
 from convlab.quantized import Quantized
 
 MOST_SATURATED = 0.1  # of a quantized result. A calibrated scale clips only a few outliers
@@ -64,17 +62,17 @@ def judge(
     has_channels: bool = False,
     epilogue: Epilogue | None = None,
     noise: float = 0.0,
-    from_model: Sequence[Fitter] = (),
+    is_suspect: bool = False,
 ) -> Diagnosis:
     """The first verdict that holds. The arguments are those of `make_case`.
 
-    `from_model` has the fitters of `compare`, which asks only about a layer that is further off
-    than its peers. An error that rounding could excuse is then a mistake, if a fit explains it.
+    A suspect is a layer that is further off than its peers in a model. An error that rounding could
+    excuse is then a mistake, if a fit explains it.
     """
     with np.errstate(all="ignore"):  # NaN and overflow are things to diagnose
         case, notes = make_case(values, call, has_channels, epilogue, noise)
         diagnosis = _within_a_step(case) if case.is_quantized else None
-        diagnosis = _judged(case, from_model) if diagnosis is None else diagnosis
+        diagnosis = _judged(case, is_suspect) if diagnosis is None else diagnosis
     return replace(diagnosis, _notes=(*diagnosis._notes, *notes))
 
 
@@ -112,16 +110,18 @@ def _within_a_step(case: Case) -> Diagnosis | None:
     return replace(diagnosis, verdict="explained", explanations=explained, _summary=summary)
 
 
-def _judged(case: Case, from_model: Sequence[Fitter]) -> Diagnosis:
+def _judged(case: Case, is_suspect: bool) -> Diagnosis:
     fine = rounding.of_inputs(case)
     is_correct = case.comparable and not case.is_quantized and not case.wrong(fine).any()
-    if is_correct and not from_model:
+    if is_correct and not is_suspect:
         return _correct(case, fine)
     coarse = rounding.of_got(case)
     if found := search(case, coarse):
+        if is_suspect:  # a port of a model has its layouts from a library, and seldom an im2col
+            found.sort(key=lambda candidate: "im2col_order" in ids(candidate))
         return _explained(case, found, coarse)
-    is_wrong = from_model or not case.comparable or case.wrong(coarse).any()
-    if is_wrong and (fitted := fitted_explanation(case, coarse, from_model)):
+    is_wrong = is_suspect or not case.comparable or case.wrong(coarse).any()
+    if is_wrong and (fitted := fitted_explanation(case, coarse)):
         summary = f"Explained: {' + '.join(fitted.mistakes)} gives your numbers."
         return replace(_diagnosis(case, "explained", summary, coarse), explanations=(fitted,))
     if is_correct:

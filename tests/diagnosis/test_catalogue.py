@@ -55,9 +55,7 @@ def test_every_mistake_has_a_test_a_lesson_and_a_row_in_the_docs():
     docs = (Path(__file__).parents[2] / "docs" / "diagnose.md").read_text(encoding="utf-8")
     ids = {mistake.id for mistake in MISTAKES}
     assert set(IDS) == {example["mistake"] for example in EXAMPLES}
-    assert ids == set(IDS) | {slip[0] for slip in SLIPS.values()} | {
-        "missing_step"
-    }  # in test_compare
+    assert ids == set(IDS) | {slip[0] for slip in SLIPS.values()}
     for mistake in MISTAKES:
         assert mistake.lesson in LESSONS
         assert re.search(rf"\| `{mistake.id}` \|.*\| {mistake.lesson:02} \|", docs), mistake.id

@@ -7,6 +7,7 @@ import pytest
 
 import convlab
 from convlab.commands.cli import main
+from convlab.diagnosis.precision import BFLOAT16
 from tests.diagnosis.slips import layer
 
 onnx = pytest.importorskip("onnx")
@@ -40,6 +41,7 @@ def network():
 
 
 MODEL = make_model(list(network()), WEIGHTS)
+GAMMA = np.linspace(0.5, 2, 8)[:, None, None]
 
 
 def conv(x, w, b, pad=1):
@@ -59,7 +61,7 @@ def port(store=lambda a: a, **wrong):
 
 
 def only(letter, outputs):
-    return {name: value for name, value in outputs.items() if name[1:2] == letter}
+    return {name: value for name, value in outputs.items() if name.startswith(f"/{letter}")}
 
 
 def in_int8(a):
@@ -69,7 +71,7 @@ def in_int8(a):
 @pytest.mark.parametrize("store", [lambda a: a, lambda a: a.astype("f2").astype("f4"), in_int8])
 @pytest.mark.parametrize("names", ["", "c", "r"])
 def test_a_right_port_is_not_accused(store, names):
-    comparison = convlab.compare(MODEL, X, only(names, port(store)) or port(store))
+    comparison = convlab.compare(MODEL, X, only(names, port(store)))
     assert comparison.first is None, comparison
     assert comparison
     assert "No layer is wrong" in comparison.text
@@ -104,6 +106,94 @@ def test_the_first_wrong_layer_and_its_cause(wrong, first, mistake, activations_
     assert comparison.diagnosis.explanations[0].mistakes == (mistake,), comparison
 
 
+def in_place(x, w, b):
+    y = x.copy()
+    for k in range(len(w)):
+        y[:, k : k + 1] = conv(y, w[k : k + 1], b[k : k + 1])
+    return y
+
+
+def after_a_header(w):
+    return np.r_[np.full(32, 1e30, "f4"), w.ravel()[:-32]].reshape(w.shape)
+
+
+def in_half_sums(x, w, b):
+    total = b[:, None, None]
+    for kept in np.eye(w[0].size).reshape(-1, *w.shape[1:]):
+        total = BFLOAT16.round(total + conv(x, w * kept, 0 * b))
+    return total
+
+
+def words(comparison):
+    return " ".join(comparison.text.split())
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        ({"r1": lambda y: y}, "At /r1: The activation is missing"),
+        (
+            {"r1": lambda y: np.maximum(y, y / 7)},
+            "At /r1: The activation is a leaky ReLU, with a slope of 0.143",
+        ),
+        ({"r3": lambda y: y / (1 + np.exp(-y))}, "At /r3: The activation is a SiLU"),
+        ({"add": lambda y, _: y}, "At /sum: The shortcut is not added"),
+        ({"add": lambda y, s: y + 0.3 * s}, "1 * branch + 0.3 * shortcut"),
+        ({"c3": lambda x, w, b: conv(x, w, b).cumsum(1)}, "on into the next output channel"),
+        ({"c3": lambda x, w, b: conv(x, 0 * w, b)}, "its bias alone"),
+        ({"c3": lambda x, w, b: conv(x, after_a_header(w), b)}, "address in w is off by -32"),
+        ({"c3": lambda x, w, b: conv(x, w, b) * GAMMA + b[:, None, None]}, "applied again"),
+        ({"c3": lambda x, w, b: conv(x, w, 0 * b) * GAMMA}, "folded in is left out"),
+        ({"c0": lambda x, w, b: conv(x[:, :, ::-1], w, b)}, "upside down"),
+    ],
+)
+@pytest.mark.parametrize("names", ["", "c", "r"])
+def test_a_wrong_step_is_named_whichever_tensors_are_saved(wrong, said, names):
+    outputs = port(**wrong)
+    assert said in words(convlab.compare(MODEL, X, only(names, outputs)))
+
+
+def test_a_mistake_some_convolutions_before_the_saved_tensor():
+    outputs = port(c3=lambda x, w, b: conv(x, w[..., ::-1, ::-1], b))
+    comparison = convlab.compare(MODEL, X, {name: outputs[name] for name in ("/r1", "/r5")})
+    assert "At /c3: The filter is turned by 180 degrees" in words(comparison)
+
+
+def test_a_convolution_in_place():
+    assert "written over the input" in words(convlab.compare(MODEL, X, port(c3=in_place)))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_step_is_blamed_for_noise(seed):
+    noise = np.random.default_rng(seed).normal(size=(1, 8, 10, 12)) / 4**seed
+    comparison = convlab.compare(MODEL, X, only("c", port(r1=lambda y: y.clip(0) + noise)))
+    assert (comparison.first, comparison.diagnosis.verdict) == ("/c2", "unexplained")
+
+
+def test_a_total_in_16_bits_among_layers_in_float32():
+    comparison = convlab.compare(MODEL, X, port(c3=in_half_sums))
+    assert comparison.first == "/c3"
+    assert "Add the products in float32" in words(comparison)
+
+
+def test_a_photo_that_is_prepared_in_another_way_and_a_softmax():
+    mean, deviation = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+    pixels = np.float32(np.random.default_rng(1).integers(0, 256, X.shape) / 255)
+    x, w, b = (pixels - mean) / deviation, WEIGHTS["/c0w"], WEIGHTS["/c0b"]
+    for said, seen in ("no mean subtracted", pixels), ("from -1 to 1", 2 * pixels - 1):
+        assert said in words(convlab.compare(MODEL, x, {"/r0": conv(seen, w, b).clip(0)}))
+    nodes = [("GlobalAveragePool", ["x"], ["p"]), ("Flatten", ["p"], ["f"])]
+    nodes.append(("Gemm", ["f", "w"], ["y"]))
+    w = w.reshape(3, -1)
+    model = make_model([onnx.helper.make_node(*node) for node in nodes], {"w": w})
+    scores = x.mean((2, 3)) @ w
+    softmax = np.exp(scores) / np.exp(scores).sum()
+    assert "through a softmax" in words(convlab.compare(model, x, {"y": softmax}))
+    assert "divided by 128, not by 120" in words(
+        convlab.compare(model, x, {"y": scores / 128 * 120})
+    )
+
+
 def test_a_folder_of_raw_dumps_with_their_channels_last(tmp_path, capsys):
     onnx.save(MODEL, tmp_path / "net.onnx")
     X.tofile(tmp_path / "x.bin")
@@ -132,7 +222,7 @@ def test_pooling_of_another_kind_or_place():
 
 
 def test_names_that_the_model_lacks_are_told():
-    assert "no such names: other" in convlab.compare(MODEL, X, port() | {"other": X}).text
+    assert "other is not compared" in convlab.compare(MODEL, X, port() | {"other": X}).text
     with pytest.raises(ValueError, match="None of the port's 1 names"):
         convlab.compare(MODEL, X, {"conv": X})
 
@@ -194,7 +284,7 @@ def test_a_pytorch_model_and_a_second_one():
     assert convlab.compare(model, X, second).first == "1"
     comparison = convlab.compare(model, X, {"2": second[:3](torch.tensor(X))})
     assert comparison.first == "2"
-    assert "multiplied by a constant factor: 0.9995" in comparison.text
+    assert "At 1: The batch norm has an epsilon of 0.001, not 1e-05" in comparison.text
 
     second = copy.deepcopy(model)
     second[5].weight.data = second[5].weight.data.T.reshape(40, 192)

@@ -121,6 +121,12 @@ def test_a_quantized_layer(said):
     assert said in words(convlab.diagnose(XQ, WQ, INTEGERS[said], BQ, padding=1))
 
 
+def test_one_channels_huge_bias_excuses_no_error_in_the_others():
+    bias, got = np.r_[2**31 - 10**6, BQ[1:]].astype(np.int32), integer_port(fill=90)
+    got.values[:, 0] = 127
+    assert "instead of the zero point" in words(convlab.diagnose(XQ, WQ, got, bias, padding=1))
+
+
 def test_bare_integers_are_the_sums_or_need_a_scale():
     sums = port(XQ.centred(), WQ.centred(), BQ).astype(np.int32)
     assert convlab.diagnose(XQ, WQ, sums, BQ, padding=1)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import product
 from math import prod
 from operator import mul
 
@@ -103,23 +102,31 @@ def flat_address(attempt: Attempt, case: Case) -> Variants:
                     )
 
 
-def _moved_on(
-    by: int, wraps: bool, shape: Shape, held: ArrayLayout, array: Array, *at: Array
-) -> Array:
-    found, inside = _at(sum(map(mul, at, steps(shape, held.axes, held.layout))) + by, shape, held)
-    return np.where(inside | wraps, array[found], 0)
+def _moved_on(by: int, shape: Shape, held: ArrayLayout, array: Array, *at: Array) -> Array:
+    return array[_at(sum(map(mul, at, steps(shape, held.axes, held.layout))) + by, shape, held)[0]]
 
 
 @mistake(Stage.WINDOW, lesson=23, vague=True)
 def buffer_offset(attempt: Attempt, case: Case) -> Variants:
-    if attempt is not case.intended or attempt.spec.of != "forward":
+    """What lies beside a buffer is not known, so the cells that read it are not compared."""
+    spec, fix = case.spec, "Check the offset of its pointer, and any header before it in a file."
+    if attempt is not case.intended or spec.of != "forward":
         return
-    for operand, view in enumerate((case.operands.x, case.operands.w)):
-        held = case.spec.arrays[operand]
-        for by, wraps in product((1, -1, 2, -2, 4, -4, 32, -32), (False, True)):
-            if 8 * abs(by) < view.size:
-                yield Variant(
-                    attempt.reading(operand, partial(_moved_on, by, wraps, view.shape, held)),
-                    f"Every address in {held.name} is off by {by}: it starts in the wrong place.",
-                    "Check the offset of its pointer, and any header before it in a file.",
-                )
+    for by in (sign * size for size in {1, 2, 4, 16, 32, spec.K} for sign in (1, -1)):
+        what = f"is off by {by}: it starts in the wrong place."
+        if 8 * abs(by) < case.x.size:
+            moved = partial(_moved_on, by, case.operands.x.shape, spec.arrays[0])
+            yield Variant(attempt.reading(0, moved), f"Every address in x {what}", fix)
+        moved = partial(_moved_on, by, case.operands.w.shape, spec.arrays[1])
+        readers = {"w": (attempt.bias, -(-abs(by) // spec.terms_per_output))}
+        if case.bias is not None:
+            readers["w and the bias"] = lambda b, k, by=by: b[(k + by) % spec.K], abs(by)
+        for names, (bias, lost) in readers.items():
+            first = lost if by < 0 else 0
+
+            def is_inside(position: Array, first: int = first, lost: int = lost) -> Array:
+                return (attempt.cell(position)[1] - first) % spec.K < spec.K - lost
+
+            if 2 * lost <= spec.K and 8 * abs(by) < case.w.size:
+                changed = attempt._replace(weight=moved, bias=bias, written=is_inside)
+                yield Variant(changed, f"Every address in {names} {what}", fix)

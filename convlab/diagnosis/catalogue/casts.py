@@ -116,7 +116,8 @@ def narrow_operands(attempt: Attempt, case: Case) -> Variants:
             fix = f"Keep {held.name} in a type that holds its values."
             yield Variant(attempt.reading(operand, reader), f"{held.name} is {how}.", fix)
     if attempt is case.intended and not case.whole_inputs:
-        pixel, weight = (partial(_cast_after, each, _cut_to_bfloat16) for each in attempt.readers)
+        cut = partial(BFLOAT16.round, cast=np.trunc)
+        pixel, weight = (partial(_cast_after, each, cut) for each in attempt.readers)
         what = "Both operands have too few bits: they are cut to bfloat16, with no rounding."
         yield Variant(attempt._replace(pixel=pixel, weight=weight), what, "Keep more bits.")
     product = np.result_type(case.x, case.w).name
@@ -126,10 +127,6 @@ def narrow_operands(attempt: Attempt, case: Case) -> Variants:
             f"Each product is worked out in {product}, and wraps around before it is added.",
             "Convert the input to floats before you multiply.",
         )
-
-
-def _cut_to_bfloat16(values: Array) -> Array:
-    return _to_multiples(np.trunc, np.ldexp(1.0, np.frexp(values)[1] - BFLOAT16.bits), values)
 
 
 def _misread(name: str, zero_point: int, centred: Array) -> Array:
@@ -175,26 +172,6 @@ def narrow_sum(attempt: Attempt, case: Case) -> Variants:
         for running, how in totals.items():
             what = f"The total is kept in int16, which has too few bits, and {how}."
             yield Variant(attempt._replace(running=running), what, "Add the products in int32.")
-
-
-def _leaky(slope: float, y: Array) -> Array:
-    return np.maximum(y, slope * y)
-
-
-@mistake(Stage.CAST, lesson=23)
-def missing_step(attempt: Attempt, case: Case) -> Variants:
-    """Of those between the convolution and the result that a model's port was compared at."""
-    if not (meant := attempt.epilogue) or case.is_quantized:
-        return
-    unclipped = attempt._replace(epilogue=meant._replace(low=-np.inf, high=np.inf))
-    if case.got_range[0] < meant.low or case.got_range[1] > meant.high:
-        yield Variant(unclipped, "The activation is missing.", "Clip the result as the model does.")
-        for slope in 0.01, 0.1, 0.2, 0.3:
-            what = f"The activation is a leaky ReLU, with a slope of {slope}."
-            yield Variant(_then(unclipped, partial(_leaky, slope)), what, "Make negative sums 0.")
-    if np.ndim(meant.offset) == len(attempt.shape):
-        changed = attempt._replace(epilogue=meant._replace(offset=meant.without_shortcut))
-        yield Variant(changed, "The shortcut is not added.", "Add it before the activation.")
 
 
 def _cast_after(inner: Reader, cast: Cast, *where: Array) -> Array:

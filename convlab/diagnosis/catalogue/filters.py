@@ -77,7 +77,7 @@ def _turned(attempt: Attempt) -> Variant:
             "not flip.",
             f"Use {straight} as it stands.",
             {},
-            Tips(f"{flips} flips the filter, and {does_not} does not."),
+            Tips(f"{flips} and CUDNN_CONVOLUTION flip it. {does_not} does not."),
         )
     return Variant(
         attempt,

@@ -110,7 +110,7 @@ def ignored_setting(attempt: Attempt, case: Case) -> Variants:
 def stride_for_dilation(attempt: Attempt, case: Case) -> Variants:
     stride, dilation, shown = attempt.spec.stride, attempt.spec.dilation, attempt.spec.shown
     for steps, taps in ((dilation, stride), (stride, stride), (dilation, dilation)):
-        if steps == taps and max(steps) == 1:
+        if max(steps) == 1 and (steps == taps or max(attempt.spec.taps) == 1):
             continue  # that is `ignored_setting`
         for changed in with_settings(attempt, case, stride=steps, dilation=taps):
             yield Variant(

@@ -18,13 +18,12 @@ from convlab.core.modules import is_module
 from convlab.diagnosis.arguments import opened, real, stored
 from convlab.diagnosis.files import Dump
 from convlab.diagnosis.porting import drift
-from convlab.diagnosis.porting.graph import Model, Node, Tensor, Values
+from convlab.diagnosis.porting.graph import Model, Node, Tensor, Values, in_type_of, since_last
 from convlab.diagnosis.porting.layer import diagnose_layer
 from convlab.diagnosis.porting.port import aligned, matched, outputs_in
 from convlab.diagnosis.porting.result import Comparison, Layer
-from convlab.diagnosis.precision import largest
 from convlab.diagnosis.result import Diagnosis
-from convlab.quantized import Quantized, quantize
+from convlab.quantized import Quantized
 
 FEW_BITS = {"narrow_operands", "fixed_point", "truncated"}  # within the drift, these are the drift
 MOST_SUSPECTS = 4  # layers within the allowed drift that are diagnosed all the same
@@ -69,9 +68,9 @@ def diagnose_model(model: Any, x: Any, got: Any) -> Diagnosis:
     last = reference.names[[*reference.nodes][-1]]
     (got,) = aligned({last: got}, values).values()
     if isinstance(values[last], Quantized) and not isinstance(got, Quantized):
-        got = _like(got, values[last])
-    if found := diagnose_layer(reference.nodes, values, (), last, got):
-        return found.diagnosis
+        got = in_type_of(got, values[last])
+    if (found := diagnose_layer(reference, values, {}, last, got)) is not None:
+        return found
     raise ValueError("This convolution is past the limits of diagnose. Run it on a crop.")
 
 
@@ -98,7 +97,7 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
         raise ValueError("None of the port's outputs holds real or quantized numbers.")
     errors = {tensor: drift.error(value, plain[tensor]) for tensor, value in port.items()}
     fed = {
-        tensor: _like(value, plain[tensor])
+        tensor: in_type_of(value, plain[tensor])
         for tensor, value in port.items()
         if stored(value).shape == stored(plain[tensor]).shape
     }
@@ -110,22 +109,32 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
             errors[tensor],
             drift.error(value, expected[tensor]),
             drift.precision(value),
-            _since_last(model.nodes, port, tensor),
+            [model.nodes[name].op for name in since_last(model.nodes, port, tensor)],
         )
         for tensor, value in port.items()
     }
+    remarks = dict.fromkeys(unknown, "is not compared: the model has no such name")
+    for name in given.keys() - {layer.name for layer in layers.values()}:
+        if model.names[name] not in port:
+            remarks[name] = "is not compared: the model has no real numbers or scale for it"
     for tensor, is_too_far, noise in _suspects(layers, port):
-        right, value = expected[tensor], port[tensor]
-        if isinstance(right, Quantized):
-            value = fed.get(tensor, value)
-        noise *= max(largest(real(right)), largest(real(value)))
-        inputs = expected | fed | {tensor: right}
-        found = diagnose_layer(model.nodes, inputs, port, tensor, value, noise)
-        diagnosis, is_convolution = found or (None, False)
-        if _is_wrong(diagnosis, is_too_far):
-            name = layers[tensor].name
-            return Comparison((*layers.values(),), name, diagnosis, unknown, is_convolution)
-    return Comparison((*layers.values(),), None, None, unknown)
+        name, right = layers[tensor].name, expected[tensor]
+        value = fed.get(tensor, port[tensor]) if isinstance(right, Quantized) else port[tensor]
+        found = diagnose_layer(model, expected | fed | {tensor: right}, port, tensor, value, noise)
+        if _is_wrong(found, is_too_far):
+            return Comparison((*layers.values(),), name, found, remarks)
+        if found is not None and found.precision == "one step":
+            remarks[name] = _other_rounding(stored(value), stored(right))
+        elif found and isinstance(right, Quantized) and layers[tensor].own_error > noise + 0.03:
+            remarks[name] = "is exact, and the model's runtime is not, as if its sums overflow"
+    return Comparison((*layers.values(),), None, None, {k: v for k, v in remarks.items() if v})
+
+
+def _other_rounding(got: Array, right: Array) -> str:
+    """Words for integers of which many are one step off, as they are if sums are cut."""
+    if got.dtype.kind == "f" or right.dtype.kind == "f" or (share := np.mean(got != right)) < 0.1:
+        return ""
+    return f"is one step off in {share:.0%} of its values: it cuts its sums, or rounds them down"
 
 
 def _suspects(layers: dict[str, Layer], port: Values) -> Iterator[tuple[str, bool, float]]:
@@ -178,25 +187,3 @@ def _is_real(value: Any) -> bool:
     return isinstance(value, Quantized) or (
         isinstance(value, np.ndarray) and value.dtype.kind == "f" and value.size > 0
     )
-
-
-def _like(value: Tensor, like: Tensor) -> Tensor:
-    """A tensor of the port's, in the type that the model has for it."""
-    if isinstance(like, Quantized):
-        return quantize(
-            np.nan_to_num(real(value)), like.scale, like.zero_point, like.values.dtype, like.axis
-        )
-    return np.ascontiguousarray(real(value), like.dtype)
-
-
-def _since_last(nodes: dict[str, Node], port: Values, tensor: str) -> list[str]:
-    """The operations between a tensor of the port's and the ones before it, in their order."""
-    found, waiting = set(), [tensor]
-    while waiting:
-        found.add(name := waiting.pop())
-        waiting += [
-            each
-            for each in nodes[name].inputs
-            if each in nodes and each not in port and each not in found
-        ]
-    return [node.op for name, node in nodes.items() if name in found]

@@ -1,9 +1,13 @@
 """A model as `compare` sees it: named tensors, and the nodes that make them."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
+import numpy as np
+
 from convlab.core.layouts import Array, Shape
+from convlab.diagnosis.arguments import real
+from convlab.quantized import Quantized, quantize
 
 Tensor: TypeAlias = Any  # a NumPy array or a `Quantized`
 Values: TypeAlias = dict[str, Tensor]
@@ -27,9 +31,28 @@ class Node(NamedTuple):
 
 class Model(Protocol):
     nodes: dict[str, Node]  # by the name of the result, in the order that they run in
-    constants: Values
     names: dict[str, str]  # for each name that a port may use, the tensor that it stands for
     input_shape: Shape | None
 
     def run(self, x: Array, port: Mapping[str, Tensor]) -> Values:
         """Every tensor. Where the port has one too, the later nodes read the port's."""
+
+    def replay(self, names: list[str], values: Values) -> Tensor:
+        """Run these nodes alone, on these values, and return the last one's result."""
+
+
+def in_type_of(value: Tensor, like: Tensor) -> Tensor:
+    if isinstance(like, Quantized):
+        finite = np.nan_to_num(real(value))
+        return quantize(finite, like.scale, like.zero_point, like.values.dtype, like.axis)
+    return np.ascontiguousarray(real(value), like.dtype)
+
+
+def since_last(nodes: dict[str, Node], ported: Container[str], tensor: str) -> list[str]:
+    """The nodes between a tensor of the port's and the ones before it, in their order."""
+    found, waiting = set(), [tensor]
+    while waiting:
+        found.add(name := waiting.pop())
+        inputs = nodes[name].inputs
+        waiting += [i for i in inputs if i in nodes and i not in ported and i not in found]
+    return [name for name in nodes if name in found]

@@ -1,10 +1,10 @@
 """Diagnose one layer of a port: a convolution, and the steps between it and the port's tensor."""
 
+import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,33 +12,32 @@ from convlab.core.errors import ShapeError
 from convlab.diagnosis.arguments import real, stored
 from convlab.diagnosis.call import Call
 from convlab.diagnosis.epilogue import Epilogue
-from convlab.diagnosis.porting import mixups
-from convlab.diagnosis.porting.graph import CONVOLUTIONS, Node, Tensor, Values
+from convlab.diagnosis.porting.graph import CONVOLUTIONS, Model, Node, Tensor, Values
+from convlab.diagnosis.porting.replay import replayed
+from convlab.diagnosis.porting.stretch import Stretch
+from convlab.diagnosis.precision import largest
 from convlab.diagnosis.result import Diagnosis
 from convlab.diagnosis.verdict import judge, with_layer
 from convlab.quantized import Quantized
 
 
-class LayerDiagnosis(NamedTuple):
-    diagnosis: Diagnosis
-    is_convolution: bool
-
-
 def diagnose_layer(
-    nodes: dict[str, Node],
-    values: Values,
-    ported: Container[str],
-    name: str,
-    got: Tensor,
-    noise: float = 0.0,
-) -> LayerDiagnosis | None:
+    model: Model, values: Values, ported: Values, name: str, got: Tensor, noise: float = 0.0
+) -> Diagnosis | None:
     """Diagnose the port's tensor `name`, unless it is past the limits of `diagnose`.
 
-    `values` has the port's own tensors where there are any. If two convolutions are added, each
-    is tried. Any other layer's result counts as a 1x1 convolution that should change nothing.
+    `values` has the port's own tensors where there are any, and `noise` is the share of the values
+    that a right layer of the port may be off by. If two convolutions are added, each is tried. Any
+    other layer's result counts as a 1x1 convolution that should change nothing.
     """
+    nodes = model.nodes
+    chains = dict(_chains(nodes, ported, name, []))
+    stretch = Stretch(model, values, ported, name, got)
+    if (diagnosis := replayed(stretch, chains, noise)) is not None:
+        return diagnosis
+    noise *= max(largest(real(values[name])), largest(real(got)))
     found = []
-    for start, steps in _chains(nodes, ported, name, []):
+    for start, steps in chains.items():
         node = nodes[start]
         is_convolution = node.op in CONVOLUTIONS and (start == name or start not in ported)
         with suppress(ShapeError):
@@ -48,17 +47,13 @@ def diagnose_layer(
             operands["got"] = _with_axes(got) if stored(got).ndim == 2 else got
             epilogue = _epilogue(values, steps, stored(operands["x"]).ndim)
             if "layer" in node.settings and is_convolution:
-                operands, call, epilogue = with_layer(
-                    operands | {"w": node.settings["layer"]}, call
-                )
-            shortcut = next((added for _, added in steps if added), "")
-            unit = float(got.scale) if isinstance(got, Quantized) else 1.0
-            fitters = (
-                partial(mixups.of_tensors, nodes, values, start, shortcut, unit),
-                partial(mixups.of_pooling, node, values),
-            )
-            diagnosis = judge(operands, call, True, epilogue, noise, fitters)
-            found.append(LayerDiagnosis(diagnosis, is_convolution))
+                operands["w"] = node.settings["layer"]
+                operands, call, epilogue = with_layer(operands, call)
+            diagnosis = judge(operands, call, True, epilogue, noise, is_suspect=True)
+            if not is_convolution and re.search(r"\b[xw]\b", diagnosis.text):
+                note = f"Here x is the model's {stretch.label(start)}, and w is 1."
+                diagnosis = replace(diagnosis, _notes=(*diagnosis._notes, note))
+            found.append(diagnosis)
             if diagnosis.verdict != "unexplained":
                 return found[-1]
     return found[0] if found else None
@@ -100,7 +95,7 @@ def _epilogue(values: Values, steps: list[tuple[Node, str]], axes: int) -> Epilo
         elif node.op == "Add":
             addend = real(values[added])
             addend = addend.reshape(-1, addend.shape[-1], 1, 1) if 0 < addend.ndim <= 2 else addend
-            epilogue = epilogue.scaled(1, addend)._replace(without_shortcut=epilogue.offset)
+            epilogue = epilogue.scaled(1, addend)
         elif node.op == "Clip":
             epilogue = epilogue._replace(**node.settings)
     return epilogue

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,8 @@ SCALES: dict[str, dict[int | None, int]] = {
     "QLinearConv": {0: 1, 3: 4, None: 6},
     "QLinearMatMul": {0: 1, 3: 4, None: 6},
     "QLinearAdd": {0: 1, 3: 4, None: 6},
+    "QLinearGlobalAveragePool": {0: 1, None: 3},
+    "QGemm": {0: 1, 3: 4, None: 7},
 }
 
 
@@ -56,11 +59,12 @@ class OnnxModel:
             for tensor, at in SCALES.get(node.op_type, {}).items():
                 name = node.output[0] if tensor is None else node.input[tensor]
                 axis = settings.get("axis", 0 if node.op_type == "QLinearConv" else 1)
-                self._scales[name] = *[*node.input, ""][at : at + 2], axis
+                axis -= settings.get("transB", 0)
+                self._scales[name] = *[*node.input, "", ""][at : at + 2], axis
             self.nodes |= dict.fromkeys(
                 filter(None, node.output), _plain(node, settings, constants)
             )
-        self.constants: Values = constants
+        self._constants: Values = constants
         self._name_tensors()
 
     def _name_tensors(self) -> None:
@@ -78,58 +82,71 @@ class OnnxModel:
             self.names.setdefault(name.removesuffix("_quantized"), tensor)
 
     def run(self, x: Array, port: Mapping[str, Tensor]) -> Values:
-        """The port's tensors become inputs of the graph, and all results become outputs."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self.model)
         dtype = onnx.helper.tensor_dtype_to_np_dtype(self.input_type.elem_type)
         x = real(x) if dtype.kind == "f" else stored(x)
         if dtype.kind != "f" and not np.array_equal(x, x.astype(dtype)):
             raise ValueError(f"The model's input is {dtype}, which cannot hold the values of x.")
-        x = x.astype(dtype)
-        feed = {self.input: x} | {name: stored(each) for name, each in port.items()}
-        for name in feed.keys() - {self.input}:
-            kind = onnx.helper.np_dtype_to_tensor_dtype(feed[name].dtype)
-            model.graph.input.append(onnx.helper.make_tensor_value_info(name, kind, None))
-        names = []
-        del model.graph.output[:]
-        for node in model.graph.node:
-            for place, name in enumerate(node.output):
-                if name:
-                    node.output[place] = f"{name} as computed" if name in feed else name
-                    model.graph.output.add().name = node.output[place]
-                    names.append(name)
-        self._avoid_saturation(model.graph)
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.enable_cpu_mem_arena, options.log_severity_level = False, 4
-        try:
-            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-            del model
-            results = session.run(None, feed)
-        except Exception as error:  # its errors have no other base in common
-            raise ValueError(f"ONNX Runtime cannot run the model on {x.shape}: {error}") from error
-        values = self.constants | {self.input: x} | dict(zip(names, results, strict=True))
+        given, graph = {self.input: x.astype(dtype)}, self.model.graph
+        values = (
+            self._constants | given | self._run(graph.node, given | {**port}, graph.initializer)
+        )
         for name, (scale, zero, axis) in self._scales.items():
             if values[name].dtype.kind in "iu" and values[scale].ndim <= 1:
                 axis = axis if values[scale].size > 1 else None
                 values[name] = Quantized(values[name], values[scale], values.get(zero, 0), axis)
         return values
 
-    def _avoid_saturation(self, graph: Any) -> None:
-        """On x86 without VNNI, ONNX Runtime clips pairs of uint8 * int8 products to 16 bits.
+    def replay(self, names: list[str], values: Values) -> Tensor:
+        nodes = [node for node in self.model.graph.node if node.output[0] in names]
+        read = {name for node in nodes for name in node.input if name} - {*names}
+        y, like = (
+            self._run(nodes, {name: values[name] for name in read})[names[-1]],
+            values[names[-1]],
+        )
+        return replace(like, values=y) if isinstance(like, Quantized) else y
 
-        The same weights as uint8, with their zero point moved too, give exact sums everywhere.
-        """
-        for count, node in enumerate(each for each in graph.node if each.op_type == "QLinearConv"):
-            inputs = (self.constants.get(node.input[place], np.empty(0)) for place in (2, 3, 5))
-            if [each.dtype for each in inputs] == ["uint8", "int8", "int8"]:
-                for place in 3, 5:
-                    unsigned = (self.constants[node.input[place]].astype(int) + 128).astype(
-                        np.uint8
-                    )
-                    node.input[place] = f"unsigned {count} {place}"
-                    tensor = onnx.numpy_helper.from_array(np.array(unsigned), node.input[place])
-                    graph.initializer.append(tensor)
+    def _run(self, nodes: Any, given: Values, initializers: Any = ()) -> Values:
+        """The result of each node. Where that is given too, the later nodes read what is given."""
+        feed = {name: stored(each) for name, each in given.items()}
+        graph, names = onnx.helper.make_graph(nodes, "nodes", [], [], initializers), []
+        for node in graph.node:
+            for place, name in enumerate(node.output):
+                if name:
+                    node.output[place] = f"{name} as computed" if name in feed else name
+                    graph.output.add().name = node.output[place]
+                    names.append(name)
+            if node.op_type == "QLinearConv":
+                feed |= _unsigned_weights(node, self._constants | feed)
+        for name, array in feed.items():
+            kind = onnx.helper.np_dtype_to_tensor_dtype(array.dtype)
+            graph.input.append(onnx.helper.make_tensor_value_info(name, kind, None))
+        kept = {key: getattr(self.model, key) for key in ("ir_version", "functions")}
+        model = onnx.helper.make_model(graph, opset_imports=self.model.opset_import, **kept)
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.enable_cpu_mem_arena, options.log_severity_level = False, 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        del graph
+        try:
+            session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+            del model
+            return dict(zip(names, session.run(None, feed), strict=True))
+        except Exception as error:  # its errors have no other base in common
+            raise ValueError(f"ONNX Runtime cannot run the model on this input: {error}") from error
+
+
+def _unsigned_weights(node: Any, arrays: Values) -> Values:
+    """Make a QLinearConv read its int8 weights and their zero point as uint8, and return those.
+
+    On x86 without VNNI, ONNX Runtime clips pairs of uint8 * int8 products to 16 bits.
+    """
+    types = [arrays.get(node.input[place], np.empty(0)).dtype for place in (2, 3, 5)]
+    unsigned = {}
+    for place in (3, 5) if types == ["uint8", "int8", "int8"] else ():
+        signed = arrays[node.input[place]]
+        node.input[place] += " as uint8"
+        unsigned[node.input[place]] = np.array(signed.astype(int) + 128, np.uint8)
+    return unsigned
 
 
 def _plain(node: Any, settings: dict[str, Any], constants: Mapping[str, Array]) -> Node:
@@ -148,6 +165,10 @@ def _plain(node: Any, settings: dict[str, Any], constants: Mapping[str, Array]) 
         }
         operands = (0, 3, 8) if op == "QLinearConv" else (0, 1, 2)
         return Node("Conv", [inputs[place] for place in operands], call)
+    if op == "QLinearAdd":
+        return Node("Add", inputs[:4:3], {})
+    if op == "QGemm":
+        op, inputs = "Gemm", inputs[:7:3]
     if op == "Gemm":
         if settings.get("alpha", 1) == settings.get("beta", 1) == 1 and not settings.get("transA"):
             return Node(op, inputs[:3], {"transposed": not settings.get("transB")})

@@ -87,8 +87,16 @@ def aligned(port: dict[str, Any], expected: Values) -> Values:
         if readings:
             found[name] = readings[chosen.get((*readings,), next(iter(readings)))]
         else:
-            found[name] = next(iter(_typed(name, value, like).values()))
+            found[name] = _channels_first(next(iter(_typed(name, value, like).values())), right)
     return found
+
+
+def _channels_first(value: Tensor, right: Array) -> Tensor:
+    """A tensor of the wrong size shows its layout only by where its channels are."""
+    array = stored(value)
+    if array.ndim == right.ndim > 2 and array.shape[1] != right.shape[1] == array.shape[-1]:
+        array = np.moveaxis(array, -1, 1)
+    return replace(value, values=array) if isinstance(value, Quantized) else array
 
 
 def _typed(name: str, value: Any, like: Tensor) -> dict[str, Any]:

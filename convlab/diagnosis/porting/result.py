@@ -1,6 +1,5 @@
 """What `compare` returns."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +13,12 @@ if TYPE_CHECKING:
     from convlab.viz import Picture
 
 UNSEEN = "Input", "Identity", "QuantizeLinear", "DequantizeLinear", "Constant"
+MOST_REMARKS = 5
+TOO_FEW_BITS = (
+    "Its errors are spread as those of rounding are, but are larger than in the other layers. So "
+    "this layer computes in too few bits, as with a running total in float16 or bfloat16.\n"
+    "Fix: Add the products in float32, whatever type x, w and the result are stored in."
+)
 
 
 class Layer(NamedTuple):
@@ -37,44 +42,40 @@ class Comparison:
     layers: tuple[Layer, ...]
     first: str | None  # the first layer that is wrong
     diagnosis: Diagnosis | None  # of that layer
-    unknown: list[str]  # the port's names that the model lacks
-    _is_convolution: bool = False
+    remarks: dict[str, str]  # on tensors that are not wrong, by the port's name for each
 
     @property
     def text(self) -> str:
         blocks = [wrapped(self._wrong() if self.first else self._right())]
         if self.diagnosis is not None:
-            blocks.append(self.diagnosis.text)
-        if self.unknown:
-            names = listed(self.unknown[:5] + (["more"] if len(self.unknown) > 5 else []))
-            blocks.append(wrapped(f"Not compared, since the model has no such names: {names}."))
-        return "\n\n".join(blocks)
+            is_rounding = self.diagnosis.verdict == "rounding"
+            blocks.append(wrapped(TOO_FEW_BITS) if is_rounding else self.diagnosis.text)
+        remarks = [f"{name} {remark}." for name, remark in self.remarks.items() if remark]
+        if len(remarks) > MOST_REMARKS:
+            remarks[MOST_REMARKS:] = [f"And {len(remarks) - MOST_REMARKS} more: see .remarks."]
+        return "\n\n".join(filter(None, [*blocks, wrapped("\n".join(remarks))]))
 
     def _right(self) -> str:
+        plain = [layer.own_error for layer in self.layers if layer.name not in self.remarks]
+        but = ", but for those below," if len(plain) < len(self.layers) else ""
         return (
-            f"No layer is wrong: {len(self.layers)} compared. On its own input each is off by at "
-            f"most {_share(max(layer.own_error for layer in self.layers))}, which is drift from "
-            f"rounding. It adds up to {_share(self.layers[-1].error)} at {self.layers[-1].name}."
+            f"No layer is wrong: {len(self.layers)} compared. On its own input each{but} is off by "
+            f"at most {_share(max(plain, default=0))}, which is drift from rounding. The error "
+            f"adds up to {_share(self.layers[-1].error)} at {self.layers[-1].name}."
         )
 
     def _wrong(self) -> str:
         place, layer = next(each for each in enumerate(self.layers) if each[1].name == self.first)
         how = f"is off by {_share(layer.own_error)} of its values on the port's own input"
-        if layer.own_error == np.inf:
-            how = "has another shape, or values that are not finite"
+        if layer.own_error > 1000:
+            is_shaped = self.diagnosis is not None and self.diagnosis._wrong is not None
+            how = "has values that are huge or not finite" if is_shaped else "has another shape"
         text = f"The first wrong layer is {layer.name}, number {place + 1} of {len(self.layers)}."
-        text += f" It {how}."
-        counts = Counter(
-            op.replace("Clip", "activation") for op in layer.operations if op not in UNSEEN
-        )
-        steps = listed(
-            [op if n == 1 else f"{op} ({n} times)" for op, n in counts.items()] or ["nothing"]
-        )
-        text += f" Since the port's last output, the model does this: {steps}."
-        if layer.convolutions > 1:
-            text += " Save the outputs between, too: a diagnosis covers one convolution."
-        if self.diagnosis is not None and not self._is_convolution:
-            text += " Below, x is what the model has before any batch norm, addition or activation."
+        steps = [op.replace("Clip", "activation") for op in layer.operations if op not in UNSEEN]
+        done = listed(steps or ["nothing"]) if len(steps) < 9 else f"{len(steps)} steps"
+        text += f" It {how}. Since the port's last output, the model does this: {done}."
+        if layer.convolutions > 1 and not getattr(self.diagnosis, "explanations", ()):
+            text += " Save the outputs between, too: most mistakes show only in one convolution."
         return text
 
     @property

@@ -27,22 +27,24 @@ FUNCTIONS = {
 }
 
 
+class _Name(str):
+    """Stands for a tensor among a call's arguments."""
+
+
 class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     input_shape = None
 
     def __init__(self, module: Any) -> None:
         self.module = copy.deepcopy(module).eval()
         self.nodes: dict[str, Node] = {}
-        self.constants: Values = {}
         self.names: dict[str, str] = {}
         for name, part in self.module.named_modules():
             part.register_forward_hook(partial(self._after_module, name or "output"))
 
     def run(self, x: Array, port: Mapping[str, Tensor]) -> Values:
         self.nodes, self._values, self._port = {}, Values(), port
-        self._tensors: dict[
-            int, tuple[Any, str]
-        ] = {}  # by id, which holding the tensor keeps unique
+        self._tensors: dict[int, tuple[Any, str]] = {}  # by id, which holding them keeps unique
+        self._tape: dict[str, tuple[Callable[..., Any], Any, Any]] = {}  # each node's call
         self._calls: Counter[str] = Counter()
         like = next(self.module.parameters(), torch.zeros(1))
         tensor = torch.tensor(real(x)).to(like)
@@ -54,6 +56,21 @@ class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             raise ValueError(f"The model cannot run on {tensor.shape}: {error}") from error
         self._tensors = {}
         return self._values
+
+    def replay(self, names: list[str], values: Values) -> Tensor:
+        results = dict(values)
+
+        def argument(each: Any) -> Any:
+            return torch.tensor(real(results[each])).float() if type(each) is _Name else each
+
+        try:
+            for name in names:
+                function, args, kwargs = self._tape[name]
+                named = {key: argument(each) for key, each in kwargs.items()}
+                results[name] = function(*map(argument, args), **named).numpy()
+        except (KeyError, RuntimeError, TypeError) as error:
+            raise ValueError(f"{name} cannot run alone: {error}") from error
+        return results[names[-1]]
 
     def _add(self, tensor: Any, name: str, node: Node | None) -> str:
         self._tensors[id(tensor)] = tensor, name
@@ -70,10 +87,13 @@ class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             return self._tensors[id(value)][1]
         return self._add(value, f"weight {len(self._values)}", None)
 
+    def _on_tape(self, argument: Any) -> Any:
+        return _Name(self._name(argument)) if isinstance(argument, torch.Tensor) else argument
+
     def __torch_function__(
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        result = function(*args, **(kwargs or {}))
+        result = function(*args, **(kwargs := kwargs or {}))
         if not isinstance(result, torch.Tensor) or not (
             result.is_floating_point() or result.is_quantized
         ):
@@ -81,9 +101,9 @@ class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = function.__name__.strip("_").replace("iadd", "add")
         tensors = [self._name(each) for each in args if isinstance(each, torch.Tensor)]
         node = Node(name, tensors, {})
-        if name in FUNCTIONS and not {"alpha"} & (kwargs or {}).keys():
+        if name in FUNCTIONS and "alpha" not in kwargs:
             op, parameters, count = FUNCTIONS[name]
-            given = dict(zip(parameters.split(), args, strict=False)) | (kwargs or {})
+            given = dict(zip(parameters.split(), args, strict=False)) | kwargs
             inputs = [self._name(given.pop(each, None)) for each in parameters.split()[:count]]
             if op == "BatchNormalization":
                 inputs, given = (
@@ -95,7 +115,9 @@ class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             elif "transpose" in name:
                 given["of"] = "transposed"
             node = Node(op, inputs, given)
-        self._add(result, f"{name} {len(self._values)}", node)
+        named = {key: self._on_tape(each) for key, each in kwargs.items()}
+        call = function, [*map(self._on_tape, args)], named
+        self._tape[self._add(result, f"{name} {len(self._values)}", node)] = call
         return result
 
     def _after_module(self, name: str, module: Any, args: Any, result: Any) -> Any:
@@ -110,6 +132,8 @@ class TorchModel(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
             node = Node("Identity", [self._name(result)], {})
             if result.is_quantized and hasattr(module, "transposed"):
                 node = Node("Conv", [self._name(args[0])], {"layer": module})
+            else:
+                self._tape[tensor] = torch.clone, [self._on_tape(result)], {}
             self._add(result, tensor, node)
             if tensor in self._port:
                 ported = torch.tensor(real(self._port[tensor]), device=result.device)

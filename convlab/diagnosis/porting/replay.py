@@ -1,0 +1,91 @@
+"""Try each wrong step in each step's place, and tell the one that gives the port's numbers."""
+
+from collections.abc import Container, Iterator
+from contextlib import suppress
+from itertools import product
+
+import numpy as np
+
+from convlab.core.layouts import Array
+from convlab.diagnosis.explain import PORTING_LESSON, see
+from convlab.diagnosis.fitting import FLOAT32_NOISE
+from convlab.diagnosis.porting import drift, wrong_numbers, wrong_steps, wrong_tensors
+from convlab.diagnosis.porting.graph import CONVOLUTIONS
+from convlab.diagnosis.porting.stretch import Stretch, WrongStep
+from convlab.diagnosis.result import Diagnosis, Explanation
+
+PROPOSERS = (
+    wrong_numbers.of_photo,
+    wrong_steps.of_activation,
+    wrong_steps.of_shortcut,
+    wrong_steps.of_pooling,
+    wrong_steps.of_batch_norm,
+    wrong_steps.extra_step,
+    wrong_tensors.of_inputs,
+    wrong_tensors.of_weights,
+    wrong_tensors.of_buffers,
+    wrong_tensors.of_earlier_convolution,
+    wrong_numbers.of_few_bits,
+    wrong_numbers.of_int8,
+)
+MOST_CONVOLUTIONS = 4  # between a step that is tried and the port's tensor, as in a bottleneck
+NEARLY_AS_GOOD = 1.1
+
+
+def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagnosis | None:
+    """The wrong step that leaves no more than the port's noise, if there is one.
+
+    `diagnosed` holds the convolutions that `diagnose` will look into.
+    """
+    got, last = stretch.got, stretch.names[-1]
+    right = stretch.finish(last, stretch[last])
+    least, found = _miss(got, right) / 2, None
+    as_good = min(least / 10, FLOAT32_NOISE * _miss(got, 0 * got))
+    for name, step, y in _trials(stretch, diagnosed):
+        if (miss := _miss(got, y)) * NEARLY_AS_GOOD + as_good < least:  # of equals, the first
+            least, found = miss, (name, step, y)
+    if found is None:
+        return None
+    name, step, y = found
+    share = 0.5 if step.id == "narrow_operands" else 0.02  # the port may round them twice
+    if drift.error(got, y) > max(noise, share * min(drift.error(got, right), 1)):
+        return None
+    text = f"At {stretch.label(name)}: {step.what}\nFix: {step.fix}\n{see(PORTING_LESSON)}"
+    return Diagnosis(
+        "explained",
+        explanations=(Explanation((step.id,), text),),
+        got=got,
+        right=right,
+        _summary=f"Explained: {step.id} gives your numbers.",
+        _wrong=~(abs(got - right) <= 2 * abs(got - y).max()) if got.shape == right.shape else None,
+        _layout="NKPQ",
+    )
+
+
+def _trials(stretch: Stretch, diagnosed: Container[str]) -> Iterator[tuple[str, WrongStep, Array]]:
+    """Each step's name, a wrong value for it, and the last tensor that follows from that."""
+    ops = [stretch.nodes[name].op for name in stretch.names]
+    names = [
+        name
+        for place, name in enumerate(stretch.names)
+        if sum(op in CONVOLUTIONS for op in ops[place:]) <= MOST_CONVOLUTIONS
+        or ops[place] == "Input"
+    ]
+    for propose, name in product(PROPOSERS, reversed(names)):
+        if propose is wrong_tensors.of_earlier_convolution and name in diagnosed:
+            continue
+        with suppress(ValueError):  # the runtime cannot do this step alone
+            for step in propose(stretch, name):
+                values = [step.value]
+                if stretch.is_int8 and name != stretch.names[-1]:  # it may saturate unseen
+                    values.append(step.value.clip(stretch[name].min(), stretch[name].max()))
+                with suppress(ValueError):  # a later step does not take this shape
+                    yield from ((name, step, stretch.finish(name, value)) for value in values)
+
+
+def _miss(got: Array, y: Array) -> float:
+    """The root mean square of the difference. Values that are not finite must be so in both."""
+    is_finite = np.isfinite(got)
+    if got.shape != y.shape or np.any(is_finite != np.isfinite(y)) or not is_finite.any():
+        return np.inf
+    return float(np.sqrt(np.mean(np.square((got - y)[is_finite], dtype=float))))

@@ -1,0 +1,137 @@
+"""A step that is right in itself, but reads the wrong numbers or finds old ones in its buffer."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from convlab.core.layouts import Array
+from convlab.diagnosis.porting.graph import CONVOLUTIONS
+from convlab.diagnosis.porting.stretch import NEAREST, Stretch, WrongStep
+
+BUFFERS = "Check each pointer, and that no buffer is reused while its contents are still needed."
+LOADING = "Check the order, the names, the types and the offsets that the weights are loaded by."
+LAYOUTS = "Move the axes where the layout changes. A reshape moves nothing."
+
+
+def of_inputs(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    node = stretch.nodes[name]
+    if node.op not in (*CONVOLUTIONS, "Add") and "pool" not in node.op.lower():
+        return
+    for source in node.inputs if node.op == "Add" else node.inputs[:1]:
+        x, meant = stretch[source], stretch.label(source)
+        for other in stretch.earlier(name, x.shape):
+            y = stretch.redo(name, {source: stretch[other]})
+            yield WrongStep(y, "wrong_tensor", f"It reads {other} in place of {meant}.", BUFFERS)
+        if node.op == "Conv" and stretch[name].shape[1] > x.shape[1] and x.ndim == 4:
+            y, part = 0 * stretch[name], x[:, :, ::2, ::2]
+            y[:, : x.shape[1]] = part if part.shape[2:] == y.shape[2:] else 0
+            what = "The convolution is skipped: every other pixel of its input is passed on."
+            yield WrongStep(y, "missing_step", what, "This shortcut has weights. Apply them.")
+        if x.ndim == 4 and node.op != "Conv":  # `diagnose` tries every order for a convolution
+            for how, value in _relabelled(x).items():
+                y = stretch.redo(name, {source: value})
+                yield WrongStep(y, "input_layout", f"{meant} {how}.", LAYOUTS)
+
+
+def _relabelled(x: Array) -> dict[str, Array]:
+    last = np.moveaxis(x, 1, -1)
+    return {
+        "is stored with its channels last, but read with them first": last.reshape(x.shape),
+        "is stored with its channels first, but read with them last": np.moveaxis(
+            x.reshape(last.shape), -1, 1
+        ),
+    }
+
+
+def of_weights(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    node, order = stretch.nodes[name], [*stretch.nodes]
+    if node.op not in CONVOLUTIONS or len(node.inputs) < 2:
+        return
+    own = [each for each in node.inputs[1:3] if each]
+    w, shapes = stretch[own[0]], [stretch[each].shape for each in own]
+    twins = [
+        other
+        for other, (op, inputs, _) in stretch.nodes.items()
+        if op == node.op and other != name
+        if [stretch[each].shape for each in inputs[1:3] if each in stretch.values] == shapes
+    ]
+    for other in sorted(twins, key=lambda n: abs(order.index(n) - order.index(name)))[:NEAREST]:
+        theirs = dict(zip(own, map(stretch.__getitem__, stretch.nodes[other].inputs[1:])))  # noqa: B905
+        parts = {"weights": own[:1], "weights and bias": own, "bias": own[1:]}
+        for what, changed in parts.items() if len(own) == 2 else [("weights", own)]:
+            y = stretch.redo(name, {each: theirs[each] for each in changed})
+            what = f"It has the {what} of {stretch.label(other)}."
+            yield WrongStep(y, "wrong_tensor", what, LOADING)
+    what = "It gives its bias alone, as if all its weights, or its whole input, were zero."
+    fix = f"{LOADING} Integers or float16, read as float32, are all but zero."
+    yield WrongStep(stretch.redo(name, {own[0]: 0 * w}), "wrong_tensor", what, fix)
+    for transposed in (w.T.reshape(w.shape), w.reshape(w.T.shape).T) if w.ndim == 2 else ():
+        what = f"Its weights are a {w.shape} matrix, and are read as the transpose of that."
+        fix = "PyTorch stores (outputs, inputs), Keras the reverse, and BLAS counts by columns."
+        yield WrongStep(stretch.redo(name, {own[0]: transposed}), "filter_layout", what, fix)
+    single = np.ascontiguousarray(w, np.float32)
+    misread: dict[str, Array] = {
+        "as float32 from a file of float64": single.astype(np.float64).view(np.float32),
+        "as float16 from a file of float32": single.view(np.float16),
+    }
+    for how, value in misread.items():
+        y = stretch.redo(name, {own[0]: value.ravel()[: w.size].reshape(w.shape)})
+        yield WrongStep(y, "wrong_tensor", f"Its weights are read {how}.", LOADING)
+
+
+def of_earlier_convolution(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    """The commonest of `diagnose`'s mistakes, for a convolution that another one follows."""
+    node = stretch.nodes[name]
+    if node.op != "Conv" or len(node.inputs) < 2 or (w := stretch[node.inputs[1]]).ndim != 4:
+        return
+    filters = {
+        ("flipped_filter", "is turned by 180 degrees"): w[..., ::-1, ::-1],
+        ("transposed_filter", "has its rows and columns exchanged"): w.swapaxes(2, 3),
+        ("filter_layout", "is stored as RSCK, but read as KCRS"): w.transpose(2, 3, 1, 0),
+        ("swapped_k_c", "has its K and C axes exchanged"): w.swapaxes(0, 1),
+    }
+    filters |= {("filter_layout", how): value for how, value in _relabelled(w).items()}
+    for (mistake, how), value in filters.items():
+        y = stretch.redo(name, {node.inputs[1]: value.reshape(w.shape)})
+        yield WrongStep(y, mistake, f"The filter {how}.", "Read it as the model has it: KCRS.")
+    for how, value in _relabelled(stretch[node.inputs[0]]).items():
+        y = stretch.redo(name, {node.inputs[0]: value})
+        yield WrongStep(y, "input_layout", f"The input {how}.", LAYOUTS)
+    for bias in filter(None, node.inputs[2:]):
+        y = stretch.redo(name, {bias: 0 * stretch[bias]})
+        yield WrongStep(y, "bias", "The bias is left out.", "Add it to each output of its channel.")
+
+
+def of_buffers(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    node, right = stretch.nodes[name], stretch[name]
+    if node.op not in CONVOLUTIONS or len(node.inputs) < 2:
+        return
+    fix = "Clear the buffer first, or pass beta = 0."
+    for other in stretch.earlier(name, right.shape):
+        what = f"The result is added to what its buffer still held: {other}."
+        yield WrongStep(right + stretch[other], "wrong_tensor", what, fix)
+    source, weights = node.inputs[:2]
+    x, w = stretch[source], stretch[weights]
+    bias = stretch.redo(name, {source: 0 * x})
+    for start, sums in (0, right), (bias, right - bias):
+        for what, carried in _carried(sums).items():
+            what = f"The total is not reset, so each sum is carried on into the next {what}."
+            yield WrongStep(start + carried, "carried_sum", what, "Start it anew for each output.")
+    if x.shape == right.shape == stretch.got.shape and w.ndim == 4 and w.shape[0] == w.shape[1]:
+        k, c, r, s = np.indices(w.shape, sparse=True)
+        is_behind = r * w.shape[3] + s < w[0, 0].size // 2
+        what = "The result is written over the input, so a window reads earlier outputs."
+        for written in c < k, is_behind, (c < k) | ((c == k) & is_behind):  # by the loops' order
+            y = right - bias + stretch.redo(name, {source: stretch.got - x, weights: w * written})
+            yield WrongStep(y, "in_place", what, "Give the result a buffer of its own.")
+
+
+def _carried(sums: Array) -> dict[str, Array]:
+    """Running totals, for each loop that the reset may be outside of."""
+    by_channel = sums.reshape(*sums.shape[:2], -1)
+    return {
+        "output channel": sums.cumsum(1),
+        "output of its row": sums.cumsum(-1),
+        "output of its channel": by_channel.cumsum(-1).reshape(sums.shape),
+        "output": sums.cumsum().reshape(sums.shape),
+    }
