@@ -2,21 +2,32 @@
 
 import hashlib
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
+from enum import StrEnum, auto
 from pathlib import Path
 
 from convlab_grader.editions import edition_of
 from convlab_grader.notebook import Unreadable, read_cells
 from convlab_grader.rebuild import recognise
+from convlab_grader.score import Grade
 from convlab_grader.source import Master
 
 NOTE_ENDINGS = ".txt", ".md", ".csv", ".tsv", ".xls", ".xlsx", ".ods", ".yml", ".log", ".checks"
 NOTE_NAMES = "readme", "index", "notes", "roster", "license", "manifest"
+DATA_ENDINGS = ".png", ".jpg", ".jpeg", ".gif", ".svg", ".npy", ".npz"
 OTHER_EDITION = "was made from another version of the assignment: name its folder with --source"
 
 Place = tuple[str, ...]  # the names on the way to a file. A zip counts as a folder
+
+
+class Kind(StrEnum):
+    FOLDER = auto()
+    NOTE = auto()  # if it lies in nobody's folder, it is nobody's work
+    DATA = auto()
+    NOTEBOOK = auto()
+    DAMAGED = auto()  # it may have been a notebook
+    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -27,89 +38,89 @@ class Sender:
     name: str = ""
     id: str = ""
     aliases: Sequence[str] = field(default=(), compare=False)  # other names and addresses
-    doubt: str = field(default="", compare=False)  # why it is unclear whose the file is
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class File:
-    place: Place  # in the download. A folder's ends in an empty name
+    """A file of a download. Each step of a run fills in what it finds."""
+
+    place: Place  # a folder's ends in an empty name
     path: Path
     cause: str = ""  # why it cannot be graded
+    kind: Kind = Kind.DAMAGED
+    digest: str = ""  # of its bytes
     master: Master | None = None  # the assignment that it is a copy of
-    doubts: tuple[str, ...] = ()
-    is_notebook: bool = False
-    is_damaged: bool = False  # it may have been one
-    is_note: bool = False  # if it lies in nobody's folder, it is nobody's work
+    may_be_for: Sequence[str] = ()  # the names of assignments. With none, any
     stamp: str = ""  # the teacher's own assignment that it was handed out as
     values: int = 0  # what picked the numbers in its tasks
-    digest: str = ""  # of its bytes
-    # The rest is known once it is found whose it is.
+    doubts: tuple[str, ...] = ()
     sender: Sender = Sender()
+    owner_doubt: str = ""  # why it is unclear whose it is
     name: str = ""  # as the student knows it
     time: datetime | None = None
     is_late: bool | None = None  # as the course system says
     extension: datetime | None = None  # granted in the course system
-    may_be_for: Sequence[str] = ()  # if it has no master, the assignments. With none, any
-    earlier_run: int = 0  # the number of the run that it is kept from
-
-    def is_for(self, master: Master) -> bool:
-        if self.master:
-            return self.master is master
-        return master.name in self.may_be_for or not self.may_be_for
+    runs: Sequence[int] = (0,)  # the numbers of the runs whose download held it
+    is_kept: bool = False  # it is not in this download, but was in an earlier one
+    grade: Grade | None = None
 
     @property
     def is_work(self) -> bool:
-        return bool(self.place[-1]) and not self.is_note
+        return self.kind not in (Kind.FOLDER, Kind.NOTE)
 
     @property
-    def is_loose(self) -> bool:
-        """Whether only its own name says whose it is. Anybody may send a homework.ipynb."""
-        folders = [part for part in self.place[:-1] if not part.lower().endswith(".zip")]
-        return not self.sender.id and not any(self.sender.name in part for part in folders)
+    def may_be_attempt(self) -> bool:
+        return self.is_work and self.kind is not Kind.DATA
 
-    def with_sender_doubt(self, doubt: str) -> "File":
-        return replace(self, sender=replace(self.sender, doubt=doubt))
+    def is_for(self, master: Master) -> bool:
+        return master.name in self.may_be_for or not self.may_be_for
+
+    def is_before(self, other: "File") -> bool:
+        """Whether it is known to have come first. The order of the runs is no evidence."""
+        if self.time and other.time:
+            return self.time < other.time
+        return self.is_late is False and bool(other.is_late)
 
 
-def identify(entry: File, masters: Sequence[Master]) -> File:
+def identify(file: File, masters: Sequence[Master]) -> None:
     """Find which assignment a file is a copy of, or why it cannot be graded."""
-    file = _by_content(entry, masters)
-    with suppress(OSError), entry.path.open("rb") as content:
-        return replace(file, digest=hashlib.file_digest(content, "sha256").hexdigest())
-    return file
-
-
-def _by_content(entry: File, masters: Sequence[Master]) -> File:
-    place, path, name = entry.place, entry.path, entry.place[-1].lower()
-    if entry.cause or not name:  # it could not be unpacked, or is a folder
-        return replace(entry, is_damaged=bool(entry.cause))
+    name = file.place[-1].lower()
+    if not name:
+        file.kind = Kind.FOLDER
+    if not name or (file.cause and not file.path.is_file()):  # as a link to a folder
+        return
     try:
-        with path.open("rb") as file:
-            start = file.read(100_000)
-        if ".ipynb" not in name and b'"cell' not in start.replace(b"\0", b""):
-            is_note = name.endswith(NOTE_ENDINGS) or name.partition(".")[0] in NOTE_NAMES
-            is_code = b"\ndef " in b"\n" + start
-            return File(place, path, cause="is not a notebook", is_note=is_note and not is_code)
-        cells = read_cells(path)
+        with file.path.open("rb") as content:
+            file.digest = hashlib.file_digest(content, "sha256").hexdigest()
+            content.seek(0)
+            start = content.read(100_000)
+        if file.cause:
+            return
+        if ".ipynb" in name or b'"cell' in start.replace(b"\0", b""):
+            return _identify_notebook(file, masters)
+        file.cause, file.kind = "is not a notebook", _kind_of_other(name, start)
     except Unreadable as error:
         is_damaged = ".ipynb" in name or start.lstrip().startswith(b"{")
-        return File(place, path, cause=str(error), is_damaged=is_damaged)
+        file.cause, file.kind = str(error), Kind.DAMAGED if is_damaged else Kind.OTHER
     except OSError as error:
-        return File(place, path, cause=f"cannot be read: {error.strerror}", is_damaged=True)
+        file.cause = f"cannot be read: {error.strerror}"
 
-    match = recognise(cells, masters, "/".join(place))
-    if not match:
-        cause = "is a notebook, but not one of the assignments (for your own, add --source)"
-        return File(place, path, cause=cause, is_notebook=True)
-    edition = edition_of(cells, match.master)
+
+def _kind_of_other(name: str, start: bytes) -> Kind:
+    if name.endswith(NOTE_ENDINGS) or name.partition(".")[0] in NOTE_NAMES:
+        return Kind.OTHER if b"\ndef " in b"\n" + start else Kind.NOTE
+    return Kind.DATA if name.endswith(DATA_ENDINGS) else Kind.OTHER
+
+
+def _identify_notebook(file: File, masters: Sequence[Master]) -> None:
+    cells, file.kind = read_cells(file.path), Kind.NOTEBOOK
+    file.master, file.doubts = recognise(cells, masters, "/".join(file.place))
+    if not file.master:
+        file.cause = "is a notebook, but not one of the assignments (for your own, add --source)"
+        return
+    edition = edition_of(cells, file.master)
+    file.may_be_for, file.stamp, file.values = [file.master.name], edition.stamp, edition.values
     if edition.is_other:
-        return File(place, path, OTHER_EDITION, match.master, is_notebook=True)
-    doubts = []
-    if not match.is_sure:
-        doubts.append("has little of the hand-out's text")
-    if match.rival:
-        doubts.append(f"fits {match.rival.name} just as well")
+        file.cause = OTHER_EDITION
     if edition.is_master:
-        doubts.append("is the master notebook, with the model answers")
-    notebook = File(place, path, master=match.master, doubts=tuple(doubts), is_notebook=True)
-    return replace(notebook, stamp=edition.stamp, values=edition.values)
+        file.doubts += ("is the master notebook, with the model answers",)

@@ -4,22 +4,20 @@ import json
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from convlab_grader.contents import identify
+from convlab_grader.contents import Kind, Sender, identify
 from convlab_grader.course import Course
 from convlab_grader.download import entries
 from convlab_grader.execute import Settings
 from convlab_grader.files import write_whole, zipped
-from convlab_grader.grade import grade_all
-from convlab_grader.gradebook import NEEDS_REVIEW, Gradebook, Row
-from convlab_grader.marks import Marks
+from convlab_grader.gradebook import grade_rows
 from convlab_grader.marks_file import MISSING
 from convlab_grader.notebook import Role
+from convlab_grader.rows import NEEDS_REVIEW, Row
 from convlab_grader.score import Mark
 from convlab_grader.source import Master, load_masters
 from convlab_grader.students import Student
@@ -71,16 +69,16 @@ def grade_submission(root: Path, course: Course) -> dict[str, Any]:
     users = json.loads((root / "submission_metadata.json").read_bytes()).get("users") or [{}]
     secret = (root / "source" / "secret.txt").read_text(encoding="utf-8")
     masters = load_masters(root / "source" / "assignments", course)
+    names = [str(user.get("name", "")) for user in users]
     with TemporaryDirectory() as scratch:
-        found = [identify(entry, masters) for entry in entries(root / "submission", Path(scratch))]
-        student = Student(
-            str(users[0].get("name", "")),
-            [replace(file, name="/".join(file.place)) for file in found if file.place[-1]],
-            known_as=[str(user.get("name", "")) for user in users],
-        )
-        book = Gradebook([student], masters, Marks(), secret)
-        grade_all(book.attempts, Settings(SECONDS_PER_CELL, _megabytes(), confined=True, jobs=1))
-        return _results(book.rows(), masters)
+        files = entries(root / "submission", Path(scratch))
+        for file in files:
+            identify(file, masters)
+            file.name, file.sender = "/".join(file.place), Sender(name=names[0], aliases=names)
+        student = Student(names[0], [file for file in files if file.kind is not Kind.FOLDER])
+        rows = [Row(student, master) for master in masters]
+        grade_rows(rows, Settings(SECONDS_PER_CELL, _megabytes(), confined=True, jobs=1), secret)
+    return _results(rows)
 
 
 def _megabytes() -> int:
@@ -91,13 +89,13 @@ def _megabytes() -> int:
     return MOST_MEGABYTES
 
 
-def _results(rows: Sequence[Row], masters: Sequence[Master]) -> dict[str, Any]:
+def _results(rows: Sequence[Row]) -> dict[str, Any]:
     tests, lines, leaderboard = [], [], []
-    for row, master in zip(rows, masters, strict=True):
-        marks = [mark for mark in (row.grade.marks if row.grade else ()) if not mark.is_waiting]
-        most = sum(test.points for test in master.with_role(Role.TEST))
+    for row in rows:
+        marks = [mark for mark in row.marks if not mark.is_waiting]
+        most = sum(test.points for test in row.master.with_role(Role.TEST))
         for mark in marks or [Mark("not graded", most, 0, row.status)]:
-            name = f"{row.assignment}: {mark.name}" if len(rows) > 1 else mark.name
+            name = f"{row.master.name}: {mark.name}" if len(rows) > 1 else mark.name
             tests.append(
                 {
                     "name": name,
@@ -112,8 +110,8 @@ def _results(rows: Sequence[Row], masters: Sequence[Master]) -> dict[str, Any]:
                 title = f"{name} ({mark.unit})"
                 leaderboard.append({"name": title, "value": round(mark.figure, 2), "order": "asc"})
         if row.status in (NEEDS_REVIEW, MISSING):
-            lines.append(f"{row.assignment} ({row.status}): {'; '.join(row.notes)}.")
-        for remark in row.grade.remarks if row.grade else ():
+            lines.append(f"{row.master.name} ({row.status}): {'; '.join(row.notes)}.")
+        for remark in row.file.grade.remarks if row.file and row.file.grade else ():
             if remark.is_error:
                 lines.append(f"This cell:\n{remark.code}\nended with:\n{remark.text}")
     output = "\n\n".join(lines)

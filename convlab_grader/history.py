@@ -1,160 +1,129 @@
-"""What a results folder remembers: earlier downloads, and which work each mark was given for.
-
-With it, a run on the late files alone gives what a run on all the files would.
-"""
+"""What a results folder remembers: all that was handed in, and what each line of marks was for."""
 
 import json
-from collections.abc import Sequence
-from dataclasses import asdict, replace
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from convlab_grader.contents import File, Sender, identify
+from convlab_grader.contents import File, Kind, Sender, identify
 from convlab_grader.files import write_whole
 from convlab_grader.layouts import MOODLE
 from convlab_grader.source import Master
 
-VERSION = 1
+VERSION, INDEX = 2, "index.json"
 REMOVED = "is no longer in the download"
-MAY_BE_OLDER = "replaced a notebook of another download, and may be the older of the two"
-AS_THEY_ARE = "name", "is_late", "is_note", "is_damaged", "is_notebook", "digest"
 TIMES = "time", "extension"
+SAVED = "place", "kind", "digest", "may_be_for", "owner_doubt", "name", "is_late", "runs", *TIMES
+
+Doubts = dict[str, list[str] | None]  # by `Row.work`. None stands for those of the first run
 
 
+@dataclass
 class History:
-    def __init__(self, folder: Path, masters: Sequence[Master]) -> None:
-        self._folder, self._index = folder, folder / "index.json"
-        self.exists = self._index.exists()
-        self.files: list[File] = []
-        self._downloads: list[str] = []  # where each run's download was
-        self.work: dict[str, dict[str, str]] = {}  # fingerprints, by student and assignment
-        self.lines: dict[str, list[str]] = {}  # the fingerprints that each line of marks is for
-        self._replaced: list[list[str]] = []  # the sender and the digest of each replaced notebook
-        self._unordered: list[list[str]] = []  # and of each that may be older than what it replaced
-        self.doubts: dict[str, list[str]] | None = None  # of the last finished run, by fingerprint
-        self._accepted: dict[str, list[str]] = {}  # the doubts that each `accept` line settles
-        self.marks_file = ""  # the last run's, unless that was the default
-        if not self.exists:
-            return
-        try:
-            saved = json.loads(self._index.read_bytes())
-            if saved["version"] > VERSION:
-                raise ValueError("a later convlab wrote it")
-            self.files = [self._read(record, masters) for record in saved["files"]]
-            self._downloads, self.work = list(saved["downloads"]), dict(saved["work"])
-            self.lines, self._replaced = dict(saved["lines"]), list(saved["replaced"])
-            self._unordered, self.doubts = list(saved["unordered"]), saved["doubts"]
-            self._accepted, self.marks_file = dict(saved["accepted"]), saved["marks_file"]
-        except (ValueError, TypeError, KeyError) as error:
-            raise ValueError(
-                f"{self._index} cannot be used: {error}. Choose another --out."
-            ) from None
+    """The fields of index.json. Beside it lie copies of the notebooks, named by their digests."""
 
-    def with_earlier(self, new: Sequence[File], download: Path) -> list[File]:
-        """Return a download's files, and the earlier ones that it does not replace."""
-        self._downloads.append(str(download.resolve()))
-        old, now = ({(f.place, f.digest): f for f in files} for files in (self.files, new))
+    version: int = VERSION
+    downloads: list[str] = field(default_factory=list)  # where each run's download was
+    files: list[dict[str, Any]] = field(default_factory=list)
+    shown: dict[str, Doubts] = field(default_factory=dict)  # by each assignment's last finished run
+    lines: dict[str, Doubts] = field(default_factory=dict)  # as shown when each line was written
+    given: dict[str, list[str]] = field(default_factory=dict)  # each `belongs to` line's digests
+    marks_file: str = ""  # the last run's, unless that was the default
+
+    def add(self, new: Sequence[File], earlier: Sequence[File], download: Path) -> list[File]:
+        """Return a download's files, and the earlier ones. No work is ever dropped."""
+        self.downloads.append(str(download.resolve()))
+        known = {key: file for file in earlier for key in _identities(file)}
+        again, unseen = set(), set()
+        for file in new:
+            same = {known[key] for key in _identities(file) if key in known}
+            file.runs = sorted({len(self.downloads), *(run for each in same for run in each.runs)})
+            again |= same
+            unseen |= set() if same else {file.digest}
         # The teacher may have mended a download in place, by moving or deleting files.
-        mended = {
-            (file.earlier_run, file.master)
-            for file in self.files
-            if file.master and (file.place, file.digest) in now
-            if self._downloads[file.earlier_run - 1] == self._downloads[-1]
-        }
-        moved = {digest for _, digest in now.keys() - old.keys()}
-        left = [file for file in self.files if (file.place, file.digest) not in now]
-        kept = []
-        for file in (file for file in left if file.master):
-            if newer := [other for other in new if self._replaces(other, file)]:
-                if all(other.digest != file.digest for other in newer):
-                    self._replaced.append(_version(file))
-                    self._unordered += [_version(f) for f in newer if not self._is_later(f, file)]
-            elif (file.earlier_run, file.master) not in mended:
-                kept.append(file)
-            elif file.digest not in moved:
-                kept.append(replace(file, doubts=(*file.doubts, REMOVED)))
-        beside_notebook = {(file.earlier_run, file.sender) for file in kept}
-        for file in (file for file in left if not file.master):
-            is_gone = any(run == file.earlier_run for run, _ in mended)
-            is_gone |= any(self._replaces(other, file) for other in new)
-            if (file.earlier_run, file.sender) in beside_notebook or not is_gone:
-                kept.append(file)
-        return [
-            replace(f, doubts=(*f.doubts, MAY_BE_OLDER)) if _version(f) in self._unordered else f
-            for f in (*new, *kept)
-        ]
+        runs = {file.runs[-1] for file in again if file.master}
+        mended = {run for run in runs if self.downloads[run - 1] == self.downloads[-1]}
+        now = {key for file in new for key in _identities(file)}
+        now |= {(file.place, file.digest, None) for file in new}  # it was not recognised before
+        kept = [file for file in earlier if now.isdisjoint(_identities(file))]
+        for file in [file for file in kept if file.runs[-1] in mended]:
+            file.doubts += () if REMOVED in file.doubts else (REMOVED,)
+            if not file.is_work or file.digest in unseen:
+                kept.remove(file)
+        return [*new, *kept]
 
-    def accepted(self, line: str, work: str, doubts: Sequence[str]) -> list[str]:
-        """Return the doubts that an `accept` line settles: those shown before it was written.
+    def seen_by(self, line: str, master: Master, works: Iterable[str], is_now: bool) -> Doubts:
+        """Return the work that a line of marks is for, and the doubts that its writer had seen.
 
-        A line that is older than this history settles the `doubts` of its first run.
+        A new line is for those of `works` that the last run showed, or with `is_now` for all.
         """
-        seen = doubts if self.doubts is None else self.doubts.get(work, [])
-        return self._accepted.setdefault(f"{line} {work}", list(seen))
+        shown = self.shown.get(master.name, {})
+        works = [work for work in works if is_now or not shown or not work or work in shown]
+        seen = {work: shown.get(work, []) if self.shown else None for work in works}
+        return self.lines.setdefault(line, seen)
 
-    def _is_later(self, new: File, old: File) -> bool:
-        """Whether it took the old one's place in the same download, or it alone is marked late."""
-        is_in_place = self._downloads[old.earlier_run - 1] == self._downloads[-1]
-        return is_in_place or (bool(new.is_late) and old.is_late is False)
+    def show(self, assignment: str, rows: Iterable[tuple[str, Sequence[str]]]) -> None:
+        """Note the work and the doubts that a finished run showed in an assignment's rows."""
+        doubts = self.shown[assignment] = {}
+        for work, theirs in rows:
+            doubts[work] = [*(doubts.get(work) or []), *theirs]
+        for seen in self.lines.values():
+            seen |= {work: doubts[work] for work in seen.keys() & doubts if seen[work] is None}
 
-    def _replaces(self, new: File, old: File) -> bool:
-        """Whether a file is the sender's next version. Attempts that bear their time are all kept.
-
-        So is a loose file whose owner the teacher stated, and one whose older version is back.
-        """
-        if new.sender != old.sender:
-            return False
-        if not old.master:
-            return not old.may_be_for or bool(set(new.may_be_for) & set(old.may_be_for))
-        if new.digest != old.digest:
-            was_given = old.is_loose and any(old.digest in each for each in self.lines.values())
-            if was_given or _version(new) in self._replaced:
-                return False
-        return new.master is old.master and (new.time == old.time or new.sender.layout == MOODLE)
-
-    def save(self) -> None:
-        """Keep a copy of each notebook and Python module, and a record of every file."""
-        needed = [file for file in self.files if file.master or file.name.endswith(".py")]
-        copies = {file.digest: file.path for file in needed if file.digest}
-        for digest, path in copies.items():
-            if not (self._folder / digest).exists():
-                write_whole(self._folder / digest, path.read_bytes())
-        saved = {"version": VERSION, "downloads": self._downloads, "work": self.work}
-        saved |= {"lines": self.lines, "replaced": self._replaced, "unordered": self._unordered}
-        saved |= {"doubts": self.doubts, "accepted": self._accepted, "marks_file": self.marks_file}
-        saved |= {"files": [self._record(file) for file in self.files]}
-        write_whole(self._index, json.dumps(saved, default=datetime.isoformat))
-        for path in self._folder.glob("[0-9a-f]" * 64):
-            if path.name not in copies:
-                path.unlink()
-
-    def _record(self, file: File) -> dict[str, Any]:
-        return {name: getattr(file, name) for name in (*AS_THEY_ARE, *TIMES, "place")} | {
-            "sender": asdict(file.sender),
-            "cause": "" if file.master else file.cause,
-            "may_be_for": file.may_be_for,
-            "run": file.earlier_run or len(self._downloads),
-            "is_removed": REMOVED in file.doubts,
-        }
-
-    def _read(self, record: dict[str, Any], masters: Sequence[Master]) -> File:
-        file = File(tuple(record["place"]), self._folder / record["digest"], record["cause"])
-        if not file.cause:  # the masters may have changed, so it is recognised again
-            file = identify(file, masters)
-            if file.place[-1] and not file.master:
-                raise ValueError(f"its copy of {'/'.join(file.place)} {file.cause}")
-        fields = {name: record[name] for name in AS_THEY_ARE}
-        fields |= {name: record[name] and datetime.fromisoformat(record[name]) for name in TIMES}
-        return replace(
-            file,
-            **fields,
-            sender=Sender(**record["sender"] | {"aliases": tuple(record["sender"]["aliases"])}),
-            may_be_for=tuple(record["may_be_for"]),
-            earlier_run=record["run"],
-            doubts=(*file.doubts, REMOVED) if record["is_removed"] else file.doubts,
-        )
+    def save(self, folder: Path, files: Iterable[File] = ()) -> None:
+        """Write the index, after a copy of each notebook and Python module among `files`."""
+        for file in files:
+            is_needed = file.digest and (file.master or file.name.endswith(".py"))
+            if is_needed and not (folder / file.digest).exists():
+                write_whole(folder / file.digest, file.path.read_bytes())
+        write_whole(folder / INDEX, json.dumps(vars(self), default=datetime.isoformat))
 
 
-def _version(file: File) -> list[str]:
-    return [file.sender.name, file.digest]
+def load_history(folder: Path, masters: Sequence[Master]) -> tuple[History, list[File]]:
+    """Read a history and its files, or start one."""
+    if not (folder / INDEX).exists():
+        return History(), []
+    try:
+        saved = json.loads((folder / INDEX).read_bytes())
+        if saved["version"] != VERSION:
+            raise ValueError("another version of convlab wrote it")
+        return History(**saved), [_read(record, folder, masters) for record in saved["files"]]
+    except (ValueError, TypeError, KeyError) as error:
+        raise ValueError(f"{folder} cannot be used: {error}. Choose another --out.") from None
+
+
+def record_of(file: File) -> dict[str, Any]:
+    """Return what is saved of a file. The rest is found again, since the masters may change."""
+    return {name: getattr(file, name) for name in SAVED} | {
+        "sender": asdict(file.sender),
+        "cause": "" if file.master else file.cause,
+        "doubts": [REMOVED] if REMOVED in file.doubts else [],
+    }
+
+
+def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> File:
+    file = File(**record, path=folder / record["digest"], is_kept=True)
+    file.place, file.kind, file.sender = (
+        tuple(file.place),
+        Kind(file.kind),
+        Sender(**record["sender"]),
+    )
+    file.time, file.extension = (record[t] and datetime.fromisoformat(record[t]) for t in TIMES)
+    file.doubts = ()
+    if file.kind is Kind.NOTEBOOK and not file.cause:
+        identify(file, masters)
+        if not file.master:
+            raise ValueError(f"its copy of {'/'.join(file.place)} {file.cause}")
+    file.doubts += tuple(record["doubts"])
+    return file
+
+
+def _identities(file: File) -> list[Hashable]:
+    """A file is the same if it lies in the same place, or its sender sent it at the same time."""
+    when = None if file.sender.layout == MOODLE else (file.time, file.is_late)  # not in its name
+    return [
+        (file.place, file.digest, file.master),
+        (file.sender, file.digest, when, *file.may_be_for),
+    ]

@@ -5,19 +5,20 @@ To add a course system, add its pattern to SYSTEMS, and an example to tests/grad
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Any
 
-from convlab_grader.contents import File, Sender
-from convlab_grader.names import ENDINGS, stem, without_assignment
+from convlab_grader.contents import File, Kind, Sender
+from convlab_grader.names import ENDINGS, group_key, stem, without_assignment
 from convlab_grader.source import Master
 from convlab_grader.times import read_time
 
 CANVAS, MOODLE, BLACKBOARD, BRIGHTSPACE = "Canvas", "Moodle", "Blackboard", "Brightspace"
 GRADESCOPE, GRADESCOPE_NAMES = "Gradescope", "submission_metadata.yml"
-HAND_MADE, UNFIT = "a folder or file for each student", "other"
+HAND_MADE = "a folder or file for each student"
 
 # A pattern fits the name of one file or folder. It has the group `name`, and may have `id`,
 # `time`, `late`, and `file` for the student's own name of the file. The first that fits counts.
@@ -46,15 +47,17 @@ def find_senders(
     masters: Sequence[Master],
     layout: str | None,
     is_known: Callable[[str], bool],
+    groups: Collection[str],
 ) -> list[File]:
     """Return the files that are somebody's, with their senders. A team's is there once for each.
 
     `layout` is what the teacher stated. `is_known` tells whether a name is a student's.
+    `groups` are the roster's.
     """
     titles = {name.lower(): name for name in (*SYSTEMS, GRADESCOPE)}
     if not layout:
         found = _by_systems(files, list(titles.values()))
-        if not _is_canvas(found, files, is_known):
+        if not _is_canvas(found, files, is_known, groups):
             found = _by_systems(files, [system for system in titles.values() if system != CANVAS])
     elif layout.lower() in titles:
         found = _by_systems(files, [titles[layout.lower()]])
@@ -63,19 +66,25 @@ def find_senders(
     found = _blackboard_users(found, masters, is_known)
     taken = {file.path for file in found}
     rest = [file for file in files if file.path not in taken]
+    if not layout:
+        wrappers = {file.place[:depth] for file in found for depth in range(len(file.place))}
+        found += _with_timestamps(_HandMade(masters, is_known, wrappers).senders(rest))
+    if all(file.kind is Kind.FOLDER for file in found):
+        cause = "It needs a folder or a file for each student"
+        if layout:
+            cause = f"The layout {layout!r} fits no file"
+        raise ValueError(f"The download holds no submissions. {cause}.")
     if layout:
-        return found + [_unfit(file) for file in rest if file.is_work]
-    wrappers = {file.place[:depth] for file in found for depth in range(len(file.place))}
-    return found + _with_timestamps(_HandMade(masters, is_known, wrappers).senders(rest))
+        found += [_unclaimed(file, "it does not fit --layout") for file in rest if file.is_work]
+    return found
 
 
-def _sent(file: File, sender: Sender, rest: Sequence[str]) -> File:
-    return replace(file, sender=sender, name="/".join(rest) or file.place[-1])
+def _sent(file: File, sender: Sender, rest: Sequence[str], **known: Any) -> File:
+    return replace(file, sender=sender, name="/".join(rest) or file.place[-1], **known)
 
 
-def _unfit(file: File) -> File:
-    sender = Sender(UNFIT, "/".join(file.place), doubt="it does not fit --layout")
-    return _sent(file, sender, ())
+def _unclaimed(file: File, doubt: str) -> File:
+    return _sent(file, Sender("other", "/".join(file.place)), (), owner_doubt=doubt)
 
 
 def _time(text: str) -> datetime | None:
@@ -101,14 +110,17 @@ def _by_pattern(file: File, patterns: dict[str, str]) -> File | None:
             if match := re.fullmatch(pattern, part):
                 said = defaultdict(str, match.groupdict(""))
                 sender = Sender(system, said["name"] or said["id"], said["id"])
-                file = _sent(file, sender, [*filter(None, [said["file"]]), *file.place[depth:]])
-                is_late = bool(said["late"]) if "late" in match.re.groupindex else None
-                return replace(file, time=_time(said["time"]), is_late=is_late)
+                rest = [*filter(None, [said["file"]]), *file.place[depth:]]
+                is_late = bool(said["late"]) if system == CANVAS else None
+                return _sent(file, sender, rest, time=_time(said["time"]), is_late=is_late)
     return None
 
 
 def _is_canvas(
-    found: Sequence[File], files: Sequence[File], is_known: Callable[[str], bool]
+    found: Sequence[File],
+    files: Sequence[File],
+    is_known: Callable[[str], bool],
+    groups: Collection[str],
 ) -> bool:
     """Tell Canvas's names from those that people write, such as lab_1_2012001_x.ipynb."""
     theirs = [file for file in found if file.sender.layout == CANVAS]
@@ -116,8 +128,9 @@ def _is_canvas(
     if any(file.is_late or is_known(file.sender.name) for file in theirs):
         return len({sender.id for sender in senders}) > len(senders) / 2
     taken = {file.path for file in found}
-    others = [file for file in files if file.is_notebook and file.path not in taken]
-    others += [file for file in theirs if any(map(is_known, file.place[:-1]))]
+    others = [file for file in files if file.kind is Kind.NOTEBOOK and file.path not in taken]
+    folders = [(file, folder) for file in theirs for folder in file.place[:-1]]
+    others += {file for file, name in folders if is_known(name) or group_key(name) in groups}
     return (
         len(theirs) > len(others)
         and len({sender.id for sender in senders}) == len(senders)
@@ -131,7 +144,7 @@ def _blackboard_users(
     """Cut <assignment>_<user>, where both may hold underscores. A receipt names the user."""
     receipts = {}
     for file in files:
-        if file.sender.layout == BLACKBOARD and file.is_note and "_attempt_" in file.name:
+        if file.sender.layout == BLACKBOARD and file.kind is Kind.NOTE and "_attempt_" in file.name:
             text = file.path.read_text(encoding="utf-8-sig", errors="replace")
             if receipt := re.match(r"\w+ ?: (.+) \((\S+)\)", text):
                 receipts[receipt[2]] = [receipt[1]]
@@ -162,7 +175,7 @@ def _gradescope(files: Sequence[File]) -> Iterator[File]:
                     for person in listed[folder][":submitters"]:
                         known = [person[each] for each in (":sid", ":email") if person.get(each)]
                         sender = Sender(GRADESCOPE, person[":name"], [*known, ""][0], known)
-                        yield replace(_sent(file, sender, file.place[depth:]), time=time)
+                        yield _sent(file, sender, file.place[depth:], time=time)
         except (yaml.YAMLError, TypeError, KeyError, AttributeError) as error:
             raise ValueError(f"{'/'.join(record.place)} is damaged: {error}") from None
 
@@ -178,7 +191,7 @@ def _by_placeholders(files: Sequence[File], layout: str, systems: Sequence[str])
     pattern = "".join(PLACEHOLDERS.get(piece, re.escape(piece)) for piece in pieces)
     for file in files:
         match = re.fullmatch(f"{pattern}{ENDINGS}?(/(?P<file>.*))?", "/".join(file.place))
-        if match and not (file.is_note and match["file"] is None):
+        if match and not (file.kind is Kind.NOTE and match["file"] is None):
             sender = Sender(layout, match["name"], match.groupdict().get("id", ""))
             yield _sent(file, sender, [match["file"] or ""])
 
@@ -188,14 +201,14 @@ def _with_timestamps(files: Sequence[File]) -> list[File]:
     times = {
         file.place[:-1]: _time(file.path.read_text(encoding="utf-8", errors="replace").strip())
         for file in files
-        if file.place[-1] == "timestamp.txt" and file.is_note
+        if file.place[-1] == "timestamp.txt" and file.kind is Kind.NOTE
     }
     return [replace(file, time=times.get(file.place[:-1])) for file in files]
 
 
 def _is_crowded(files: Sequence[File]) -> bool:
     """Whether there are more notebooks than assignments."""
-    notebooks = [file for file in files if file.master or file.is_damaged]
+    notebooks = [file for file in files if file.master or file.kind is Kind.DAMAGED]
     return len(notebooks) > max(1, len({file.master for file in notebooks} - {None}))
 
 
@@ -224,8 +237,7 @@ class _HandMade:
             if name and (file.is_work or is_in_folder or name in senders or self.is_known(name)):
                 found.append(_sent(file, Sender(HAND_MADE, name), file.place[end:]))
             elif file.is_work:
-                doubt = "its name does not say whose it is"
-                found.append(_sent(file, Sender(HAND_MADE, "/".join(file.place), doubt=doubt), ()))
+                found.append(_unclaimed(file, "its name does not say whose it is"))
         if not any(map(self.is_known, senders)):
             _ask_if_unclear([file for file in found if file.master])
         return found

@@ -1,10 +1,7 @@
-"""The teacher's marks, comments and deadlines, each tied to the work that it was given for."""
+"""Give each row what the teacher's lines say of it. A line holds for the work that they saw."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from functools import partial
 
 from convlab_grader.history import History
 from convlab_grader.marks_file import (
@@ -21,97 +18,44 @@ from convlab_grader.marks_file import (
 )
 from convlab_grader.names import group_key, words
 from convlab_grader.notebook import Role
-from convlab_grader.score import mark_name
+from convlab_grader.rows import WORK, Row
 from convlab_grader.sheets import read_number
 from convlab_grader.source import Master
-from convlab_grader.students import Student
 from convlab_grader.times import read_time
 
-ALL_HANDED_IN = "handed in by all"  # how that line is kept when it names no student
-FINGERPRINT = re.compile("work-[0-9a-f]{8}")
 
-Acceptance = Callable[[Sequence[str]], list[str]]  # gives the doubts that one line settles
-
-
-class Marks:
-    """What the lines say, by student, assignment and item. The class has an empty name."""
-
-    def __init__(self) -> None:
-        self._given: dict[tuple[str, Master, str], tuple[float | datetime, int, MarkLine]] = {}
-        self._comments: dict[tuple[str, Master, str], list[str]] = defaultdict(list)
-        self._accepts: dict[tuple[str, Master], list[Acceptance]] = defaultdict(list)
-        # The rows that were written for other work than the student has now.
-        self.outdated: dict[tuple[str, Master], list[int]] = defaultdict(list)
-
-    def follow(
-        self,
-        lines: Sequence[MarkLine],
-        students: Sequence[Student],
-        due: Sequence[Master],
-        history: History,
-    ) -> None:
-        """Take in the lines, and raise at one that cannot be followed."""
-        entries = [
-            (line, student, rank, master, item)
-            for line in lines
-            for master, item in _subjects(line, due).items()
-            for student, rank in _whom(line, students, master)
-        ]
-        confirmed = {(s, m, line.value) for line, s, _, m, item in entries if item == ACCEPT}
-        for line, student, rank, master, item in entries:
-            if not student and item == HANDED_IN:  # it says nothing of work that comes later
-                now = {each.name: each.fingerprint(master) for each in students}
-                then = history.lines.setdefault(line.identity(master), list(now.values()))
-                for name in (name for name in now if now[name] in then):
-                    self._add(line, name, master, ALL_HANDED_IN, rank)
-            elif (
-                not student
-                or item in POLICIES
-                or (student, master, student.fingerprint(master)) in confirmed
-                or _is_for_this_work(line, student, master, history)
-            ):
-                self._add(line, student.name if student else "", master, item, rank)
-                if student and item == ACCEPT:
-                    about = line.identity(master), student.fingerprint(master)
-                    self._accepts[student.name, master].append(partial(history.accepted, *about))
-            else:
-                self.outdated[student.name, master].append(line.row)
-
-    def _add(self, line: MarkLine, name: str, master: Master, item: str, rank: int) -> None:
-        if not name and item not in FOR_ALL and line.value:
-            raise line.error(f"{item} needs a student")
-        if line.comment and (line.student or line.item not in FOR_ALL):
-            self._comments[name, master, "" if item in ITEMS else item].append(line.comment)
-        if line.value or item == ACCEPT:
-            try:
-                given = _value(line.value, item, master), rank, line
-            except ValueError as error:
-                raise line.error(str(error)) from None
-            before, its_rank, other = self._given.setdefault((name, master, item), given)
-            if rank > its_rank:
-                self._given[name, master, item] = given
-            elif rank == its_rank and before != given[0]:
-                raise line.error(f"row {other.row} gives another value for the same thing")
-
-    def number(self, student: str, master: Master, item: str) -> float | None:
-        value = self._given.get((student, master, item), (None,))[0]
-        return None if isinstance(value, datetime) else value
-
-    def time(self, student: str, master: Master, item: str) -> datetime | None:
-        value = self._given.get((student, master, item), (None,))[0]
-        return value if isinstance(value, datetime) else None
-
-    def unsettled(self, student: str, master: Master, doubts: Sequence[str]) -> list[str]:
-        """Return the doubts that none of the student's `accept` lines was written for."""
-        settled = {each for accept in self._accepts[student, master] for each in accept(doubts)}
-        return [doubt for doubt in doubts if doubt not in settled]
-
-    def exercises_marked(self, student: str, master: Master) -> list[str]:
-        return [name for name in _exercises(master) if (student, master, name) in self._given]
-
-    def comments(self, student: str, master: Master, item: str = "") -> list[str]:
-        """Return those for the whole class, then the student's own."""
-        return self._comments["", master, item] + self._comments[student, master, item]
+def follow_marks(
+    lines: Sequence[MarkLine], rows: Sequence[Row], due: Sequence[Master], history: History
+) -> None:
+    """Fill in the rows, and raise at a line that cannot be followed."""
+    entries = [
+        (*_rows_meant(line, rows, master), line, master, item)
+        for line in lines
+        for master, item in _subjects(line, due).items()
+    ]
+    # An `accept` line that names the work keeps the student's other lines for it.
+    named = {(row, line.value[:13]) for _, theirs, line, *_ in entries for row in theirs}
+    first: dict[tuple[Row, str, int], tuple[object, int]] = {}
+    for rank, theirs, line, master, item in sorted(entries, key=lambda entry: entry[0]):
+        value, works = _value(line, item, master), [row.work for row in theirs]
+        if line.value.startswith(WORK):
+            works = [work for work in works if work and line.value.startswith(work)]
+        seen = history.seen_by(line.identity(master), master, works, is_now=item == HANDED_IN)
+        is_for_any_work = item in POLICIES or (not line.student and item != HANDED_IN)
+        for row in theirs:
+            is_kept = line.student and row.work and (row, row.work) in named
+            if not (is_for_any_work or row.work in seen or is_kept):
+                row.outdated += [line.row] if line.student else []
+                continue
+            if line.comment and (line.student or item not in FOR_ALL):
+                row.comments["" if item in ITEMS else item].append(line.comment)
+            if item == ACCEPT:
+                row.accepted.append(seen.get(row.work, []))
+            elif value is not None:
+                before, other = first.setdefault((row, item, rank), (value, line.row))
+                if before != value:
+                    raise line.error(f"row {other} gives another value for the same thing")
+                (row.own if line.student else row.for_class)[item] = value
 
 
 def _subjects(line: MarkLine, due: Sequence[Master]) -> dict[Master, str]:
@@ -127,55 +71,43 @@ def _subjects(line: MarkLine, due: Sequence[Master]) -> dict[Master, str]:
     return found
 
 
-def _whom(
-    line: MarkLine, students: Sequence[Student], master: Master
-) -> list[tuple[Student | None, int]]:
-    """Return a line's students, and its rank: the more it names, the more it counts."""
-    rank = 1 if line.assignment else 0
+def _rows_meant(line: MarkLine, rows: Sequence[Row], master: Master) -> tuple[int, list[Row]]:
+    """Return a line's rank, and its rows. The more narrowly it names them, the more it counts."""
+    rank, rows = 1 if line.assignment else 0, [row for row in rows if row.master is master]
     if not line.student:
-        return [(None, rank)]
-    group = group_key(line.student)
-    members = [student for student in students if student.groups.get(master) == group]
+        return rank, rows
+    students = [row.student for row in rows]
+    members = [row for row in rows if row.student.groups.get(master) == group_key(line.student)]
     if members and len(students_called(line.student, students)) != 1:
-        return [(member, rank) for member in members]
-    return [(line.find(line.student, students), rank + 2)]
-
-
-def _is_for_this_work(line: MarkLine, student: Student, master: Master, history: History) -> bool:
-    """Whether a line was written for the work that is there now.
-
-    A new line is about what the teacher saw in the run before, unless it tells when work came.
-    """
-    now = student.fingerprint(master)
-    if named := FINGERPRINT.match(line.value):
-        return named[0] == now
-    names = [name for name in (student.name, *sorted(student.all_names())) if name in history.work]
-    seen = history.work[names[0]].get(master.name, now) if names else now
-    was_reassigned = not seen and any(now in work.values() for work in history.work.values())
-    if was_reassigned or line.item == HANDED_IN:
-        seen = now
-    return now in history.lines.setdefault(line.identity(master), [seen])
+        return rank + 2, members
+    return rank + 4, [rows[students.index(line.find(line.student, students))]]
 
 
 def _exercises(master: Master) -> dict[str, float]:
-    return {mark_name(cell): cell.points for cell in master.with_role(Role.TEST, Role.BY_HAND)}
+    return {cell.mark_name: cell.points for cell in master.with_role(Role.TEST, Role.BY_HAND)}
 
 
-def _value(text: str, item: str, master: Master) -> float | datetime:
+def _value(line: MarkLine, item: str, master: Master) -> float | datetime | None:
+    text = line.value
+    if not line.student and item not in FOR_ALL and (text or item == ACCEPT):
+        raise line.error(f"{item or 'a value'} needs a student")
+    if not text or (item == ACCEPT and text.startswith(WORK)):
+        return None
     if not item:
-        raise ValueError(f"the value {text!r} needs an item, such as {TOTAL}")
-    if item in (DEADLINE, HANDED_IN, ALL_HANDED_IN):
-        return read_time(text)
+        raise line.error(f"the value {text!r} needs an item, such as {TOTAL}")
+    if item in (DEADLINE, HANDED_IN):
+        try:
+            return read_time(text)
+        except ValueError as error:
+            raise line.error(str(error)) from None
     if item == ACCEPT:
-        if text.lower() not in ("", "yes", "y", "x", "true", "1") and not FINGERPRINT.match(text):
-            raise ValueError(f"{ACCEPT} takes no value but yes. To give a score, use {TOTAL}")
-        return 1
+        if text.lower() not in ("yes", "y", "x", "true", "1"):
+            raise line.error(f"{ACCEPT} takes no value but yes. To give a score, use {TOTAL}")
+        return None
     most = _exercises(master).get(item, master.max_score)
     number = read_number(text.removesuffix("%").strip())
     if number is not None and text.endswith("%"):
         number *= most / 100
     if number is None or number > most + 1e-9:
-        raise ValueError(
-            f"{item} takes points from 0 to {most:g}, or a percentage, and not {text!r}"
-        )
+        raise line.error(f"{item} takes points from 0 to {most:g}, or a percentage, not {text!r}")
     return number

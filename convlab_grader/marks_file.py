@@ -8,7 +8,6 @@ from pathlib import Path
 
 from convlab_grader.names import assignments_called, key, words
 from convlab_grader.notebook import Role
-from convlab_grader.score import mark_name
 from convlab_grader.sheets import as_csv, read_number, read_sheet
 from convlab_grader.source import Master
 from convlab_grader.students import Student
@@ -96,9 +95,9 @@ def blank_marks(students: Sequence[Student], due: Sequence[Master]) -> str:
     for master in due:
         lines += [("", master.name, item, "", "") for item in POLICIES]
         lines += [
-            (student.name, master.name, mark_name(question), "", "")
+            (student.name, master.name, question.mark_name, "", "")
             for question in master.with_role(Role.BY_HAND)
             for student in students
-            if master in student.assignments()
+            if any(file.master is master for file in student.files)
         ]
     return as_csv(lines)

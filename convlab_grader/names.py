@@ -68,9 +68,14 @@ def chosen(masters: Sequence[Master], names: Sequence[str]) -> list[Master]:
     return list(dict.fromkeys(named or masters))
 
 
+def safe_name(name: str) -> str:
+    """Return a file name that every system takes."""
+    return sanitize_filename(name.lstrip("."), "_", max_len=120) or "_"
+
+
 def file_names(names: Iterable[str]) -> dict[str, str]:
-    """Give each name a file name that every system takes, and no other has in any letter case."""
-    safe = {name: sanitize_filename(name.lstrip("."), "_", max_len=120) or "_" for name in names}
+    """Give each name a safe file name that no other has in any letter case."""
+    safe = {name: safe_name(name) for name in names}
     uses = Counter(file_name.casefold() for file_name in safe.values())
     return {
         name: file_name

@@ -44,6 +44,10 @@ class NotebookCell:
     points: float  # NaN if they are not a number
     is_as_handed_out: bool = False  # it is a test, and fits the checksum that nbgrader gave it
 
+    @property
+    def mark_name(self) -> str:
+        return self.grade_id.removesuffix("-test")
+
     @cached_property
     def skeleton(self) -> str:
         """The text that a master's cell and its untouched copy in a hand-out have in common."""

@@ -23,7 +23,7 @@ def settle_owners(
     everyone, had_files = list(students), {student for student in students if student.files}
     lines = sorted((line for line in lines if line.value), key=lambda line: bool(line.assignment))
     _reassign(everyone, [line for line in lines if line.item == BELONGS_TO], history)
-    stated = {
+    members = {
         line.row: _person(line, line.student, everyone) for line in lines if line.item == GROUP
     }
     held = {student: list(student.files) for student in everyone}
@@ -31,19 +31,24 @@ def settle_owners(
         answer, groups = "", {}
         for line in (line for line in lines if master in line.masters):
             if line.item == GROUP:
-                groups[stated[line.row]] = group_key(line.value)
+                groups[members[line.row]] = group_key(line.value)
             elif line.item == GROUP_WORK:
                 answer = line.value.lower()
                 if answer not in ("yes", "no") or line.student:
                     raise line.error(f"{GROUP_WORK} takes yes or no, and no student")
         work = {s: [file for file in files if file.is_for(master)] for s, files in held.items()}
         _share(work, master, groups, answer)
-    return in_order([s for s in everyone if s.files or s.is_enrolled or s not in had_files])
+        # Work that matches nobody may be that of somebody who seems to have none.
+        for stranger in (student for student in everyone if not student.row):
+            if any(file.owner_doubt and file.is_for(master) for file in stranger.files):
+                for student in (student for student in everyone if student.row):
+                    student.questions[master] = f"the work of {stranger.name} may be theirs"
+    return in_order([s for s in everyone if s.files or s.row or s not in had_files])
 
 
 def _person(line: MarkLine, name: str, students: list[Student]) -> Student:
     """Find a student. With no roster, somebody who sent nothing is known only by the line."""
-    enrolled = [student for student in students if student.is_enrolled]
+    enrolled = [student for student in students if student.row]
     if name and not enrolled and not students_called(name, students):
         students.append(Student(name))
     return line.find(name, enrolled or students)
@@ -51,46 +56,49 @@ def _person(line: MarkLine, name: str, students: list[Student]) -> Student:
 
 def _reassign(students: list[Student], lines: Sequence[MarkLine], history: History) -> None:
     """Move the files all at once, so that two students can swap."""
-    held = {student: list(student.files) for student in students}
-    owners: dict[tuple[Student, File], Student] = {}
+    owners: dict[File, Student] = {}
     # Each line is for the files that were there when it was written. It may be written twice.
     identities = [line.identity(line.masters[0]) for line in lines]
     keys = [f"{each} {identities[:index].count(each)}" for index, each in enumerate(identities)]
-    given = {digest for each in keys for digest in history.lines.get(each, ())}
+    taken = {digest for each in keys for digest in history.given.get(each, ())}
     for line, its_key in zip(lines, keys, strict=True):
         is_nobodys = line.value.lower() == NOBODY
         owner = Student(NOBODY) if is_nobodys else _person(line, line.value, students)
-        holder, files = _files_meant(line, held)
+        holder, files = _files_meant(line, students)
         digests = [file.digest for file in files]
-        then = history.lines.setdefault(its_key, [d for d in digests if d not in given] or digests)
-        files = [file for file in files if file.digest in then or not file.is_loose]
-        if holder.is_enrolled and holder is not owner:  # what they send later is their own
+        then = history.given.setdefault(its_key, [d for d in digests if d not in taken] or digests)
+        if holder.row and holder is not owner:  # what they send later is their own
             files = [file for file in files if file.digest in then]
             owner.questions |= dict.fromkeys(line.masters, f"see row {line.row} of your marks")
-        for file in files:
-            if owners.setdefault((holder, file), owner).name != owner.name:
+        for file in (file for file in files if file.digest in then or not _is_loose(file)):
+            if owners.setdefault(file, owner).name != owner.name:
                 raise line.error(f"it has an owner already. For several, use {GROUP!r}")
-    for holder, file in owners:
-        holder.files = [other for other in holder.files if other is not file]
-    for (_, file), owner in owners.items():
-        owner.files.append(file.with_sender_doubt(""))
+    for student in students:
+        student.files = [file for file in student.files if file not in owners]
+    for file, owner in owners.items():
+        owner.files.append(file)
+        file.owner_doubt = ""
 
 
-def _files_meant(line: MarkLine, held: Holdings) -> tuple[Student, list[File]]:
+def _is_loose(file: File) -> bool:
+    """Whether only its own name says whose it is. Anybody may send a homework.ipynb."""
+    folders = [part for part in file.place[:-1] if not part.lower().endswith(".zip")]
+    return not file.sender.id and not any(file.sender.name in part for part in folders)
+
+
+def _files_meant(line: MarkLine, students: Sequence[Student]) -> tuple[Student, list[File]]:
     """Find the files that a line is about: by their path, by their sender, or a whole row's."""
-    named = [
-        (student, file)
-        for student, files in held.items()
-        for file in files
+    named = {
+        file: student
+        for student in students
+        for file in student.files
         if line.student
         in ("/".join(file.place), file.sender.name, f"{file.sender.name} ({file.sender.id})")
-    ]
-    if len({file.sender for _, file in named}) == 1:
-        holder, files = named[0][0], [file for _, file in named]
-    else:
-        holder = line.find(line.student, list(held))
-        files = held[holder]
-    return holder, [file for file in files if any(map(file.is_for, line.masters))]
+    }
+    if len({file.sender for file in named}) != 1:
+        holder = line.find(line.student, students)
+        return holder, [file for file in holder.files if any(map(file.is_for, line.masters))]
+    return next(iter(named.values())), [f for f in named if any(map(f.is_for, line.masters))]
 
 
 def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: str) -> None:
@@ -100,7 +108,7 @@ def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: s
     """
     groups = defaultdict(list)
     for student in work:
-        if name := stated.get(student) or (answer != "no" and group_key(student.listed_group)):
+        if name := stated.get(student) or (answer != "no" and [*student.listed_groups, ""][0]):
             student.groups[master] = name
             groups[name].append(student)
     for name, members in groups.items():
@@ -109,10 +117,8 @@ def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: s
         if answer == "yes" or name in stated.values():
             shared += [file for author in authors for file in work[author]]
         for member in members:
-            if shared:
-                member.files += [file for file in shared if file not in member.files]
-                member.partners += [each for other in members for each in other.all_names()]
-            elif len(authors) == 1:
+            member.files += [file for file in shared if file not in member.files]
+            if not shared and len(authors) == 1:
                 member.questions[master] = (
                     f"{authors[0].name} of the same group has one: "
                     f"say {GROUP_WORK!r} yes or no in your marks"
@@ -122,14 +128,13 @@ def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: s
 def _take_by_name(group: str, work: Holdings, members: Sequence[Student]) -> list[File]:
     """Take the files that were sent under a group's name from whoever holds them."""
     taken = []
-    for holder, files in work.items():
-        for file in files:
-            name = file.sender.name
-            if group_key(name) == group and key(name) not in map(key, holder.known_as):
-                holder.files = [other for other in holder.files if other is not file]
-                outsiders = [s for s in work if file.sender.id in s.known_as and s not in members]
-                doubt = ""
-                if file.sender.layout == CANVAS and outsiders:  # it writes one member's id
-                    doubt = f"{name} has the number of {outsiders[0].name}, who is not in the group"
-                taken.append(file.with_sender_doubt(doubt))
+    for holder, file in ((holder, file) for holder, files in work.items() for file in files):
+        name = file.sender.name
+        if group_key(name) == group and key(name) not in map(key, holder.known_as):
+            holder.files = [other for other in holder.files if other is not file]
+            others = [s.name for s in work if file.sender.id in s.known_as and s not in members]
+            file.owner_doubt = ""
+            if file.sender.layout == CANVAS and others:  # it writes one member's id
+                file.owner_doubt = f"{name} has the number of {others[0]}, who is not in the group"
+            taken.append(file)
     return taken

@@ -73,7 +73,7 @@ def backticks(text: str) -> Markup:
 
 
 def render(template: str, **values: object) -> str:
-    """Fill a file of templates/. One that extends base.html needs a `title`."""
+    """Fill a file of templates/."""
     return _TEMPLATES.get_template(template).render(values)
 
 

@@ -8,6 +8,7 @@ from convlab_grader.notebook import STAMP, NotebookCell, Role, stamp_in
 from convlab_grader.source import Master
 
 ENOUGH_TEXT, ENOUGH_NAMES = 1 / 3, 1 / 2
+LITTLE_TEXT = "has little of the hand-out's text"
 INSTALLER = re.compile(r"^([ \t]*)[!%] *(pip3?|python3? -m pip|uv|conda|mamba|apt)\b.*", re.M)
 
 
@@ -20,17 +21,10 @@ class RebuiltCell:
     is_added: bool = False  # the master has no such cell
 
 
-@dataclass(frozen=True)
-class Match:
-    master: Master
-    is_sure: bool  # if not, only the names that the notebook defines point to this master
-    rival: Master | None = None  # another that fits just as well
-
-
 def recognise(
     cells: Sequence[NotebookCell], masters: Sequence[Master], file_name: str
-) -> Match | None:
-    """The master that the cells came from. The file's name only breaks a tie."""
+) -> tuple[Master | None, tuple[str, ...]]:
+    """Return the master that the cells came from, and any doubts. The name only breaks a tie."""
     texts = {cell.skeleton for cell in cells}
     names = {name for cell in cells for name in cell.definitions}
     grade_ids = {cell.grade_id for cell in cells}
@@ -44,10 +38,12 @@ def recognise(
             is_sure = text >= ENOUGH_TEXT or min(defined, marked) >= ENOUGH_NAMES
             is_named = master.path.stem in file_name, master.path.parent.name in file_name
             rank = master.name == stamp, text + defined + marked, is_named
-            candidates.append((rank, Match(master, is_sure)))
-    top = max((rank for rank, _ in candidates), default=None)
-    best = [match for rank, match in candidates if rank == top]
-    return replace(best[0], rival=best[1].master) if len(best) > 1 else next(iter(best), None)
+            candidates.append((rank, master, () if is_sure else (LITTLE_TEXT,)))
+    if not candidates:
+        return None, ()
+    (top, best, doubts), *others = sorted(candidates, key=lambda each: each[0], reverse=True)
+    rivals = (f"fits {other.name} just as well" for rank, other, _ in others if rank == top)
+    return best, (*doubts, *rivals)
 
 
 def _share(wanted: set[str], found: set[str]) -> float:

@@ -1,18 +1,10 @@
-"""The words for a terminal: one notebook's score, and the start of a long list."""
-
-from collections.abc import Sequence
+"""One notebook's score, for a terminal."""
 
 from convlab_grader.score import BY_HAND, NOT_CHECKED, Grade
 from convlab_grader.source import Master
 
 
-def some(names: Sequence[str], most: int) -> str:
-    more = f"; and {len(names) - most} more" if len(names) > most else ""
-    return "; ".join(names[:most]) + more
-
-
 def score_text(master: Master, grade: Grade) -> str:
-    """For a terminal."""
     width = max((len(mark.name) for mark in grade.marks), default=0)
     left = sum(mark.points for mark in grade.marks if mark.verdict in (NOT_CHECKED, BY_HAND))
     lines = [f"{master.name}: {grade.score:g} of {master.max_score:g} points"]

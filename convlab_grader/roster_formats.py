@@ -5,13 +5,14 @@ A gradebook of Blackboard or Brightspace is read as a list.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from convlab_grader.layouts import CANVAS, MOODLE
-from convlab_grader.names import key, words
-from convlab_grader.roster import PLAIN, POINTS_POSSIBLE, Person, Roster
+from convlab_grader.names import group_key, key, words
+from convlab_grader.roster import PLAIN, POINTS_POSSIBLE, Roster
 from convlab_grader.sheets import Sheet, read_number, read_sheet
+from convlab_grader.students import Student
 
 HEADINGS = {  # of a list's columns, in lower case and without spaces
     "name": r"(full|student|display|sortable)?names?|students?|studentsname|nom(bre)?",
@@ -43,12 +44,20 @@ def read_roster(path: Path) -> Roster:
         raise ValueError(f"{path} lists no students.")
     rows: dict[object, int] = {}
     for person in roster.people:
-        first = rows.setdefault(person.number or (person.name, person.known_as), person.row)
+        first = rows.setdefault(person.number or tuple(person.known_as), person.row)
         if first != person.row:
             raise sheet.error(
-                person.row, f"{person.name} is in row {first} too. Remove one, or give each an id"
+                person.row,
+                f"{person.listed_name} is in row {first} too. Remove one, or give each an id",
             )
     return roster
+
+
+def _person(
+    row: int, name: str, number: str, ids: Sequence[str], groups: Iterable[str] = ()
+) -> Student:
+    listed_groups = [group_key(group) for group in groups if words(group)]
+    return Student(name, [], row, name, number, ids, listed_groups)
 
 
 def _columns(row: Iterable[str], headings: dict[str, str]) -> dict[str, list[int]]:
@@ -60,7 +69,7 @@ def _columns(row: Iterable[str], headings: dict[str, str]) -> dict[str, list[int
     return found
 
 
-def _people(sheet: Sheet, header: int, number: int | None = None) -> list[Person]:
+def _people(sheet: Sheet, header: int, number: int | None = None) -> list[Student]:
     at, people = _columns(sheet.rows[header], HEADINGS), []
     if at["first"] and not at["last"]:  # beside a first name, "Name" is the last
         at["last"], at["name"] = at["name"], []
@@ -74,8 +83,8 @@ def _people(sheet: Sheet, header: int, number: int | None = None) -> list[Person
         is_heading = cells == sheet.rows[header] or key(name) == POINTS_POSSIBLE
         if row > header and not is_heading and (name or known_as):
             its_number = "" if number is None else cells[number]
-            groups = tuple(cells[i] for i in at["group"][:1] if words(cells[i]))
-            people.append(Person(row, name or known_as[0], its_number, known_as, groups))
+            groups = [cells[i] for i in at["group"][:1]]
+            people.append(_person(row, name or known_as[0], its_number, known_as, groups))
     return people
 
 
@@ -85,7 +94,7 @@ def _canvas(sheet: Sheet) -> Roster | None:
         if at["name"] and at["name"] < at["id"] < at["section"]:
             everyone = _people(sheet, header, at["id"][0])
             # The row of the points possible has no id.
-            people = [p for p in everyone if p.known_as and key(p.name) != "teststudent"]
+            people = [p for p in everyone if p.ids and key(p.name) != "teststudent"]
             return Roster(CANVAS, sheet, header, {"section": at["section"][0]}, people)
     return None
 
@@ -110,8 +119,8 @@ def _moodle(sheet: Sheet) -> Roster | None:
         name = cells[at["name"]] if "name" in at else ""
         # With blind marking, every folder of the download is called Participant.
         known_as = (*(cell for cell in cells if re.fullmatch(r"\S+@\S+", cell)), participant)
-        in_groups = tuple(cells[index] for index in groups if cells[index])
-        people.append(Person(row, name or cells[at["id"]], number, known_as, in_groups))
+        in_groups = [cells[index] for index in groups]
+        people.append(_person(row, name or cells[at["id"]], number, known_as, in_groups))
     return Roster(MOODLE, sheet, header, at, people)
 
 
@@ -154,6 +163,6 @@ def _plain(sheet: Sheet) -> Roster:
     for row, cells in filled.items():
         name = names[row][: 1 if is_whole else 2]
         people.append(
-            Person(row, ", ".join(name), "", tuple(c for c in cells if c not in names[row]))
+            _person(row, ", ".join(name), "", tuple(c for c in cells if c not in names[row]))
         )
     return Roster(PLAIN, sheet, None, {}, people)

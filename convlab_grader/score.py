@@ -53,7 +53,6 @@ class Mark:
     advice: str = ""  # with `backticks` round code
     answer: str = ""  # the student's code, or their Markdown
     is_code: bool = True
-    comment: str = ""  # the teacher's
     figure: float | None = None  # what the judge measured of a right answer; lower is better
     unit: str = ""
 
@@ -145,10 +144,6 @@ def answers_before_tests(steps: Sequence[RebuiltCell]) -> dict[int, str]:
     return answers
 
 
-def mark_name(cell: NotebookCell) -> str:
-    return cell.grade_id.removesuffix("-test")
-
-
 def split_test(source: str) -> tuple[str, str]:
     """The part that students see, and the rest. They run apart, so a failure has a known side."""
     hidden = re.search(r"^.*BEGIN HIDDEN TESTS.*\n", source, re.MULTILINE)
@@ -209,7 +204,7 @@ def _read_outcome(test: NotebookCell, master: Master, source: str, outcome: Outc
 
 
 def _mark(test: NotebookCell, verdict: str) -> Mark:
-    return Mark(mark_name(test), test.points, 0, verdict)
+    return Mark(test.mark_name, test.points, 0, verdict)
 
 
 def _judged(test: NotebookCell, verdict: Verdict) -> Mark:

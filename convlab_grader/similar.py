@@ -11,7 +11,7 @@ from rapidfuzz import fuzz, process
 
 from convlab_grader.notebook import REGION, Role
 from convlab_grader.rebuild import rebuild
-from convlab_grader.score import Mark, answers_before_tests, mark_name
+from convlab_grader.score import Mark, answers_before_tests
 from convlab_grader.source import Master
 
 ALIKE = 93  # per cent of two answers' tokens, in order
@@ -34,9 +34,9 @@ class Likeness:
 def likenesses(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Likeness]:
     """The students who are like the model and the pairs who are alike, the most alike first."""
     steps = rebuild(master, master.cells)
-    models = {mark_name(steps[i].cell): text for i, text in answers_before_tests(steps).items()}
+    models = {steps[i].cell.mark_name: text for i, text in answers_before_tests(steps).items()}
     models = {name: text for text, name in {t: n for n, t in reversed(models.items())}.items()}
-    models |= {mark_name(cell): cell.source for cell in master.with_role(Role.BY_HAND)}
+    models |= {cell.mark_name: cell.source for cell in master.with_role(Role.BY_HAND)}
     shared: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)
     for name, model in models.items():
         given = {
@@ -53,7 +53,7 @@ def likenesses(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Like
             elif len(group := _alike(tokens, answers)) <= max(FEW, COMMON * len(marks)):
                 for other in group - {student}:
                     shared[min(student, other), max(student, other)][name] = len(tokens)
-    order = [mark_name(cell) for cell in master.cells]
+    order = [cell.mark_name for cell in master.cells]
     found = [
         Likeness(students, sorted(sizes, key=order.index), sum(sizes.values()))
         for students, sizes in shared.items()

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from convlab_grader.course import Course
-from convlab_grader.notebook import NotebookCell, Role, Unreadable, read_cells
+from convlab_grader.notebook import REGION, NotebookCell, Role, Unreadable, read_cells
 
 PRIVATE_FOLDER = "feedback"  # nbgrader never hands out a folder of this name
 
@@ -29,6 +29,14 @@ class Master:
     @cached_property
     def is_public(self) -> bool:
         return self.course.is_public(self)
+
+    def questions(self) -> dict[NotebookCell, str]:
+        """Each written answer's cell, with the text above it as the hand-out has it."""
+        return {
+            cell: REGION.sub("", above.source) if above and above.role is Role.TEXT else ""
+            for above, cell in zip([None, *self.cells], self.cells, strict=False)
+            if cell.role is Role.BY_HAND
+        }
 
     def declarations(self) -> list[Path]:
         """The files that declare its exercises to the judge. They are never handed out."""

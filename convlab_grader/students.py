@@ -1,56 +1,55 @@
 """Gather the files of a download by student, and find which assignments the download is for."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-from convlab_grader.contents import OTHER_EDITION, File
+from convlab_grader.contents import OTHER_EDITION, File, Kind
 from convlab_grader.layouts import MOODLE
 from convlab_grader.source import Master
 
 
 @dataclass(eq=False)
 class Student:
-    name: str
+    """Somebody who is on the roster, or who sent a file."""
+
+    name: str  # in the results
     files: list[File] = field(default_factory=list)
-    known_as: list[str] = field(default_factory=list)  # on the roster
-    is_enrolled: bool = False
-    listed_group: str = ""  # on the roster
-    groups: dict[Master, str] = field(default_factory=dict)  # as `group_key` spells them
-    partners: list[str] = field(default_factory=list)  # the names of those who share their work
-    # By assignment, why having no file may not mean having done no work.
-    questions: dict[Master, str] = field(default_factory=dict)
+    row: int = 0  # on the roster, if they are on it. So are the next four
+    listed_name: str = ""
+    number: str = ""  # Canvas's or Moodle's
+    ids: Sequence[str] = ()  # other ids, logins and addresses
+    listed_groups: Sequence[str] = ()  # as `group_key` spells them. The first counts
+    groups: dict[Master, str] = field(default_factory=dict)
+    questions: dict[Master, str] = field(default_factory=dict)  # why no file may not mean no work
+
+    @property
+    def known_as(self) -> list[str]:
+        return list(filter(None, [self.listed_name, self.number, *self.ids]))
 
     def all_names(self) -> set[str]:
         senders = [file.sender for file in self.files]
         sent_as = (name for each in senders for name in (each.name, each.id, *each.aliases))
         return {self.name, *self.known_as, *sent_as} - {""}
 
-    def assignments(self) -> set[Master]:
-        return {file.master for file in self.files if file.master}
-
-    def fingerprint(self, master: Master) -> str:
-        """Return a short code for what they handed in, or nothing if that is nothing."""
-        files = [file for file in self.files if file.is_for(master) and not file.is_note]
-        work = ascii(sorted({(file.sender.name, file.digest) for file in files}))
-        return f"work-{hashlib.sha256(work.encode()).hexdigest()[:8]}" if files else ""
-
 
 def by_sender(files: Iterable[File]) -> list[Student]:
     """Make a student of each sender. Namesakes get their id."""
     namesakes: dict[str, dict[str, list[File]]] = defaultdict(lambda: defaultdict(list))
     for file in files:
-        namesakes[file.sender.name][file.sender.id] += [file] if file.place[-1] else []
+        namesakes[file.sender.name][file.sender.id] += [] if file.kind is Kind.FOLDER else [file]
     students = []
     for name, by_id in namesakes.items():
-        everything = Student(name, [file for theirs in by_id.values() for file in theirs])
-        apart = [Student(f"{name} ({id})" if id else name, theirs) for id, theirs in by_id.items()]
+        together = [file for theirs in by_id.values() for file in theirs]
         # Moodle's number changes with each assignment.
-        is_moodle = all(file.sender.layout == MOODLE for file in everything.files)
-        overlap = sum(len(each.assignments()) for each in apart) - len(everything.assignments())
-        is_one = is_moodle and not overlap and all(each.assignments() for each in apart)
-        students += [everything] if is_one or len(apart) == 1 else apart
+        assignments = [{file.master for file in theirs} - {None} for theirs in by_id.values()]
+        are_disjoint = all(assignments) and sum(map(len, assignments)) == len(
+            set().union(*assignments)
+        )
+        if len(by_id) == 1 or (are_disjoint and all(f.sender.layout == MOODLE for f in together)):
+            students.append(Student(name, together))
+        else:
+            students += [Student(f"{name} ({id})" if id else name, by_id[id]) for id in by_id]
     return in_order(students)
 
 
@@ -75,11 +74,8 @@ def handed_in_by_most(files: Iterable[File], masters: Sequence[Master]) -> list[
 
 
 def sort_by_assignment(
-    files: Sequence[File],
-    masters: Sequence[Master],
-    asked: Collection[Master],
-    earlier: Sequence[File],
-) -> list[File]:
+    files: Sequence[File], masters: Sequence[Master], asked: Collection[Master], earlier: list[File]
+) -> None:
     """Find what a download is for, and set aside each notebook of another assignment."""
     notebooks = [file for file in files if file.master]
     others = [file for file in notebooks if file.cause == OTHER_EDITION]
@@ -95,18 +91,18 @@ def sort_by_assignment(
         raise ValueError(
             f"No assignment was handed in by most students. Say which are due: {' '.join(options)}"
         )
-    sorted_files = []
     for file in files:
         if file.master and file.master not in expected:
             cause = f"is a notebook of {file.master.name} (if that is due, name it: --assignment)"
-            file = replace(file, master=None, cause=cause)
+            file.master, file.cause = None, cause
         named = [master for master in _named(file, masters) if master in expected]
-        sorted_files.append(replace(file, may_be_for=tuple(m.name for m in named or expected)))
-    return sorted_files
+        file.may_be_for = [master.name for master in named or expected]
+    for file in earlier:  # nothing was recognised in its own download
+        file.may_be_for = file.may_be_for or [master.name for master in expected]
 
 
 def assignments_in(files: Iterable[File], masters: Sequence[Master]) -> list[Master]:
-    names = {name for f in files for name in ([f.master.name] if f.master else f.may_be_for)}
+    names = {name for file in files for name in file.may_be_for}
     return [master for master in masters if master.name in names]
 
 
@@ -116,7 +112,7 @@ def _senders(files: Iterable[File], master: Master) -> int:
 
 def _named(file: File, masters: Sequence[Master]) -> list[Master]:
     """Return a notebook's assignment, or the one in the name of a file that is not a notebook."""
-    if file.master or file.is_notebook:
+    if file.kind is Kind.NOTEBOOK:
         return [file.master] if file.master else []
     by_folder = [master for master in masters if master.path.parent.name in file.place]
     by_file = [master for master in by_folder or masters if master.path.stem in file.place[-1]]

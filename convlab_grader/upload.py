@@ -6,14 +6,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from convlab_grader.gradebook import Row
+from convlab_grader.files import zipped
+from convlab_grader.gradebook import losses
 from convlab_grader.layouts import CANVAS, MOODLE
 from convlab_grader.marks_file import MISSING
-from convlab_grader.names import NUMBERED_TASK, assignments_called, key, words
+from convlab_grader.names import NUMBERED_TASK, assignments_called, key, safe_name, words
+from convlab_grader.pages import render
 from convlab_grader.roster import PLAIN, POINTS_POSSIBLE, Roster
+from convlab_grader.rows import GRADED, Row
 from convlab_grader.sheets import as_csv, read_number
 from convlab_grader.source import Master
 
+UPLOAD, FEEDBACK = "upload.csv", "feedback.zip"
 EXCUSED = "EX"
 # What a system adds to a column's title. Two of them hold the column's maximum there.
 CANVAS_SUFFIX = re.compile(r" ?\(\d+\)$")
@@ -70,7 +74,8 @@ class Upload:
         for text in stated:
             name, _, title = text.partition("=") if "=" in text else ("", "", text)
             chosen[self._index(title)] += assignments_called(name, masters) if name else masters
-        self.columns = [self._column([m for m in masters if m in chosen[i]], i) for i in chosen]
+        filled = {index: [m for m in masters if m in theirs] for index, theirs in chosen.items()}
+        self.columns = [self._column(theirs, index) for index, theirs in filled.items() if theirs]
         for master in masters:
             if not any(master in theirs for theirs in chosen.values()):
                 self.columns.append(self._named_after(master))
@@ -122,13 +127,13 @@ class Upload:
             raise roster.sheet.error(row, f"the maximum, {text!r}, is not a plain number")
         return Column(masters, title, index, read_number(text))
 
-    def filled(self, rows: Sequence[Row]) -> tuple[str, list[str]]:
-        """Return the table, and what the teacher should know of it."""
+    def files(self, rows: Sequence[Row]) -> tuple[dict[str, bytes], list[str]]:
+        """Return what there is to upload, by name, and what the teacher should know of it."""
         roster, sheet, header = self.roster, self.roster.sheet, self.roster.header or 0
         width = len(sheet.rows[roster.people[0].row])
         table = {header: ["student", *[""] * (width - 1)]}
         table |= {number: list(cells) for number, cells in sheet.rows.items() if number >= header}
-        by_name = {(row.student, row.assignment): row for row in rows}
+        by_name = {(row.student, row.master): row for row in rows}
         reports: dict[str, list[str]] = defaultdict(list)
         written = []
         for column in self.columns:
@@ -136,11 +141,11 @@ class Upload:
             for number, cells in table.items() if column.index is None else ():
                 new = {header: column.title, self._points_row: self._text(column.max_score)}
                 cells.append(new.get(number, ""))
-            for student, person in roster.matched.items():
-                theirs = [by_name[student.name, master.name] for master in column.masters]
+            for person in roster.people:
+                theirs = [by_name[person, master] for master in column.masters]
                 what, detail = self._fill(table[person.row], written[-1], column, theirs)
-                reports[what].append(student.name + detail)
-        reports["stranger"] = sorted({r.student for r in rows} - {s.name for s in roster.matched})
+                reports[what].append(person.name + detail)
+        reports["stranger"] = [row.student.name for row in rows if not row.student.row]
         kept = self._columns_to_keep(table[header], written)
         may_have = {PLAIN: (";", "\t"), CANVAS: (";",), MOODLE: ()}[roster.kind]
         separator = sheet.separator if sheet.separator in may_have else ","
@@ -150,7 +155,13 @@ class Upload:
             for what, start in REPORTS.items()
             if reports[what]
         ]
-        return as_csv(cut, separator, verbatim=roster.columns.get("comments")), said
+        text = as_csv(cut, separator, verbatim=roster.columns.get("comments"))
+        files = {UPLOAD: text.encode(sheet.encoding, "replace")}
+        if roster.kind == MOODLE:
+            files[FEEDBACK] = _feedback_zip(
+                [r for r in rows if r.master in self.columns[0].masters]
+            )
+        return files, said
 
     def _fill(
         self, cells: list[str], index: int, column: Column, rows: Sequence[Row]
@@ -166,7 +177,7 @@ class Upload:
             score *= column.out_of / column.max_score
         differs = has_grade and read_number(there) != round(score, 2)
         # The teacher may have changed that grade in the course system since it was uploaded.
-        if differs and read_number(there) and all(r.file and r.file.earlier_run for r in rows):
+        if differs and read_number(there) and all(r.file and r.file.is_kept for r in rows):
             return "kept", f" ({there}, here {score:.4g})"
         cells[index] = self._text(score)
         if (comments := self.roster.columns.get("comments")) is not None:
@@ -196,11 +207,24 @@ class Upload:
         return f"{round(score, 2):g}".replace(".", "," if has_comma else ".")
 
 
+def _feedback_zip(rows: Sequence[Row]) -> bytes:
+    """Pack the pages of the final scores, for Moodle's "Upload multiple feedback files"."""
+    pages = {}
+    for row in (row for row in rows if row.student.row and row.status == GRADED):
+        name, page = map(safe_name, [row.student.listed_name, row.master.name])
+        # Moodle cuts the folder's name at its underscores.
+        folder = f"{name.replace('_', ' ')}_{row.student.number}_assignsubmission_file_"
+        pages[f"{folder}/{page}.html"] = render("feedback.html", row=row).encode(errors="replace")
+    return zipped(pages)
+
+
 def _with_feedback(comment: str, rows: Sequence[Row]) -> str:
     """Add to a comment in Moodle, unless it has the same already. Nothing is ever taken out."""
     for row in rows:
-        feedback = f"{row.assignment}: {row.for_student()}"
-        so_far, start = " ".join(html.unescape(comment).split()), f"{row.assignment}: "
+        start, score = f"{row.master.name}: ", f"{row.score:g} of {row.master.max_score:g} points"
+        said = [score, *row.reasons, *losses(row.marks), *row.comments[""]]
+        said += [f"{mark.name}: {each}" for mark in row.marks for each in row.comments[mark.name]]
+        feedback, so_far = start + "; ".join(said), " ".join(html.unescape(comment).split())
         if not so_far[so_far.rfind(start) :].startswith(" ".join(feedback.split())):
             regraded = "Regraded: " if start in so_far else ""
             comment = f"{comment} {regraded}{html.escape(feedback, quote=False)}".strip()

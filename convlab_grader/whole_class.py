@@ -1,181 +1,156 @@
-"""Grade a class, from the download to the upload. `_prepare` takes the steps in order."""
+"""Grade a class, from the download to the upload."""
 
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from filelock import FileLock, Timeout
 
-from convlab_grader.contents import File, identify
+from convlab_grader.contents import File, Kind, identify
 from convlab_grader.download import entries
 from convlab_grader.execute import Settings
 from convlab_grader.files import write_whole
-from convlab_grader.grade import grade_all
-from convlab_grader.gradebook import GIVEN_BY_HAND, Gradebook, Row
-from convlab_grader.history import History
-from convlab_grader.layouts import MOODLE, UNFIT, find_senders
-from convlab_grader.marks import Marks
-from convlab_grader.marks_file import MISSING, blank_marks, read_marks
+from convlab_grader.gradebook import GIVEN_BY_HAND, grade_rows
+from convlab_grader.history import History, load_history, record_of
+from convlab_grader.layouts import MOODLE, find_senders
+from convlab_grader.marks import follow_marks
+from convlab_grader.marks_file import MISSING, MarkLine, blank_marks, read_marks
 from convlab_grader.names import chosen, key
 from convlab_grader.owners import settle_owners
-from convlab_grader.report import some
-from convlab_grader.results import (
-    FILES,
-    GRADES,
-    OLD,
-    UPLOAD,
-    Results,
-    delete_withdrawn,
-    earlier_scores,
-    withdraw_upload,
-)
+from convlab_grader.results import EXCEL, FILES, GRADES, earlier_scores, write_results
 from convlab_grader.roster_formats import read_roster
+from convlab_grader.rows import Row
 from convlab_grader.source import Master, refuse_overlap
 from convlab_grader.students import Student, assignments_in, by_sender, sort_by_assignment
-from convlab_grader.upload import Upload
+from convlab_grader.upload import FEEDBACK, UPLOAD, Upload
 
 MOST_NAMES, MOST_FILES = 5, 20
-MARKS = "marks.csv"
+MARKS, HISTORY = "marks.csv", ".history"
+NO_ASSIGNMENT = Master("", Path(), [])  # stands in when a download holds none
 
 
 @dataclass(frozen=True)
-class GradingOptions:
-    """What the teacher may say besides. docs/grading.md describes each."""
+class Grading:
+    """One run of `convlab grade`. docs/grading.md describes the options."""
 
+    submissions: Path
+    out: Path
     layout: str | None = None
     roster: Path | None = None
-    columns: Sequence[str] = ()
+    column: Sequence[str] = ()
     marks: Path | None = None
-    assignments: Sequence[str] = ()
+    assignment: Sequence[str] = ()
     secret: str | None = None
     dry_run: bool = False
 
-
-def grade_class(
-    submissions: Path,
-    masters: Sequence[Master],
-    out: Path,
-    settings: Settings,
-    options: GradingOptions,
-) -> list[Row]:
-    """Say what the download holds, grade it, and write the results into `out`."""
-    refuse_overlap(out, submissions, "the submissions")
-    for own in filter(None, [options.roster, options.marks]):
-        if own.resolve() in [
-            (out / name).resolve() for name in (GRADES, FILES, UPLOAD, UPLOAD + OLD)
-        ]:
+    def run(self, masters: Sequence[Master], settings: Settings) -> list[Row]:
+        """Say what the download holds, grade it, and write the results."""
+        refuse_overlap(self.out, self.submissions, "the submissions")
+        written = [(self.out / name).resolve() for name in (GRADES, FILES, UPLOAD, f"{UPLOAD}.old")]
+        for own in (own for own in (self.roster, self.marks) if own and own.resolve() in written):
             raise ValueError(f"{own} is replaced by every run. Copy it, and pass the copy.")
-    with TemporaryDirectory() as scratch, nullcontext() if options.dry_run else _lock(out):
-        if not options.dry_run:
-            withdraw_upload(out)
-        history = History(out / ".history", masters)
-        results = _prepare(submissions, Path(scratch), masters, out, options, history)
-        if options.dry_run:
+        if self.column and not self.roster:
+            raise ValueError("--column names a column of the roster, so it needs --roster.")
+        with ExitStack() as stack:
+            scratch = Path(stack.enter_context(TemporaryDirectory()))
+            if not self.dry_run:
+                self.out.mkdir(parents=True, exist_ok=True)
+                try:
+                    stack.enter_context(FileLock(self.out / ".lock", timeout=0))
+                except Timeout:
+                    raise ValueError(
+                        f"Another run is writing into {self.out}. Wait until it ends."
+                    ) from None
+                for name in UPLOAD, FEEDBACK:  # they are there only if the last run finished
+                    with suppress(FileNotFoundError):
+                        (self.out / name).replace(self.out / f"{name}.old")
+            return self._steps(masters, settings, scratch)
+
+    def _steps(self, masters: Sequence[Master], settings: Settings, scratch: Path) -> list[Row]:
+        history, earlier = load_history(self.out / HISTORY, masters)
+        roster = read_roster(self.roster) if self.roster else None
+        lines = self._marks(masters, history)
+        asked = chosen(masters, self.assignment) if self.assignment else []
+        names = {key(file.sender.name) for file in earlier if not file.owner_doubt}
+
+        def is_known(name: str) -> bool:
+            return bool(roster.called(name)) if roster else key(name) in names
+
+        # Whose is each file, and which assignment is it for?
+        downloaded = entries(self.submissions, scratch)
+        for file in downloaded:
+            identify(file, masters)
+        groups = {name for each in roster.people for name in each.listed_groups} if roster else ()
+        new = find_senders(downloaded, masters, self.layout, is_known, groups)
+        sort_by_assignment(new, masters, asked, earlier)
+        files = history.add(new, earlier, self.submissions)
+        due = asked or assignments_in(files, masters)
+        if roster:
+            roster.add_times(files, due)
+        history.files = list(map(record_of, files))
+        students = roster.enrol(files, due) if roster else by_sender(files)
+        students = settle_owners(students, due, lines, history)
+        if len(history.downloads) == 1:
+            _refuse_to_drop_scores(self.out, students)
+        rows = [Row(student, master) for student in students for master in due]
+        rows = rows or [Row(student, NO_ASSIGNMENT) for student in students if student.files]
+
+        # Where does each score go?
+        theirs = {file.path for student in students for file in student.files}
+        unread = [f for f in downloaded if f.kind is not Kind.FOLDER and f.path not in theirs]
+        found, upload = list(_what_was_found(new, students, unread, due)), None
+        if roster:
+            to_upload = roster.worksheet_assignments(files, due)
+            if not (roster.kind == MOODLE and any(file.sender.layout == MOODLE for file in new)):
+                to_upload = to_upload or asked or assignments_in(new, due) or due
+            upload = Upload(roster, to_upload, self.column)
+            found += _roster_report(students, upload)
+        if unused := ", ".join(
+            str(line.row) for line in lines if set(due).isdisjoint(line.masters)
+        ):
+            found.append(
+                f"Not used, as they are for other assignments: rows {unused} of your marks."
+            )
+        print("\n".join(found), flush=True)
+        follow_marks(lines, rows, due, history)
+        if self.dry_run:
             return []
-        history.save()
-        book = results.book
-        if not options.marks and not (out / MARKS).exists():
-            write_whole(out / MARKS, blank_marks(book.students, book.due), "utf-8-sig")
+
+        history.save(self.out / HISTORY, files)
+        if not self.marks and not (self.out / MARKS).exists():
+            write_whole(self.out / MARKS, blank_marks(students, due), EXCEL)
+        write = partial(write_results, self.out, rows, masters, unread, found, upload)
+        with suppress(OSError):  # all rows are unfinished, so a run that is killed cannot mislead
+            write()
         try:
-            results.write_unfinished()
-            grade_all(book.attempts, settings, out / ".finished")
+            grade_rows(rows, settings, self.secret, self.out / ".finished")
         finally:
-            results.write_all()
-        for student in book.students:  # the teacher's next marks will be for this work
-            seen = history.work.setdefault(student.name, {})
-            seen |= {master.name: student.fingerprint(master) for master in book.due}
-        rows, students = book.rows(), {student.name: student for student in book.students}
-        history.doubts = {}
-        for master in book.due:  # and their next `accept` for these doubts
-            for row in (row for row in rows if row.assignment == master.name):
-                work = students[row.student].fingerprint(master)
-                history.doubts.setdefault(work, []).extend(row.doubts)
-        history.save()
-        delete_withdrawn(out)
-    return rows
+            for line in write():
+                print(line)
+        for master in due:  # the teacher's next lines will be for this work, and these doubts
+            history.show(
+                master.name, [(row.work, row.doubts) for row in rows if row.master is master]
+            )
+        history.save(self.out / HISTORY)
+        for name in UPLOAD, FEEDBACK:
+            (self.out / f"{name}.old").unlink(missing_ok=True)
+        return rows
 
-
-def _lock(out: Path) -> AbstractContextManager[object]:
-    out.mkdir(parents=True, exist_ok=True)
-    try:
-        return FileLock(out / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise ValueError(f"Another run is writing into {out}. Wait until it ends.") from None
-
-
-def _prepare(
-    submissions: Path,
-    scratch: Path,
-    masters: Sequence[Master],
-    out: Path,
-    options: GradingOptions,
-    history: History,
-) -> Results:
-    """Find whose each file is and where each score goes, and say so. It writes nothing."""
-    if options.columns and not options.roster:
-        raise ValueError("--column names a column of the roster, so it needs --roster.")
-    roster = read_roster(options.roster) if options.roster else None
-    marks_file = _marks_file(out, options.marks, history)
-    lines = read_marks(marks_file, masters) if options.marks or marks_file.exists() else []
-    asked = chosen(masters, options.assignments) if options.assignments else []
-    names = {key(file.sender.name) for file in history.files if not file.sender.doubt}
-
-    def is_known(name: str) -> bool:
-        return bool(roster.called(name)) if roster else key(name) in names
-
-    downloaded = [identify(entry, masters) for entry in entries(submissions, scratch)]
-    new = find_senders(downloaded, masters, options.layout, is_known)
-    if not any(file.place[-1] and file.sender.layout != UNFIT for file in new):
-        cause = "It needs a folder or a file for each student"
-        if options.layout:
-            cause = f"The layout {options.layout!r} fits no file"
-        raise ValueError(f"{submissions} holds no submissions. {cause}.")
-    new = sort_by_assignment(new, masters, asked, history.files)
-    files = history.with_earlier(new, submissions)
-    due = asked or assignments_in(files, masters)
-    if roster:
-        files = roster.with_times(files, due)
-    history.files = files
-    students = roster.enrol(files, due) if roster else by_sender(files)
-    students = settle_owners(students, due, lines, history)
-    if not history.exists:
-        _refuse_to_drop_scores(out, students)
-
-    theirs = {file.place for student in students for file in student.files}
-    unread = [file for file in downloaded if file.place[-1] and file.place not in theirs]
-    said = _what_was_found(new, students, unread, due)
-    upload = None
-    if roster:
-        to_upload = roster.worksheet_assignments(files, due)
-        if not (roster.kind == MOODLE and any(file.sender.layout == MOODLE for file in new)):
-            to_upload = to_upload or asked or assignments_in(new, due) or due
-        upload = Upload(roster, to_upload, options.columns)
-        said += _roster_report(students, upload)
-    if rows := ", ".join(str(line.row) for line in lines if not set(line.masters) & set(due)):
-        said.append(f"Not used, as they are for other assignments: rows {rows} of your marks.")
-    print("\n".join(said), flush=True)
-    marks = Marks()
-    marks.follow(lines, students, due, history)
-    book = Gradebook(students, due, marks, options.secret)
-    return Results(out, book, masters, unread, said, upload)
-
-
-def _marks_file(out: Path, given: Path | None, history: History) -> Path:
-    """Return the file of marks. Once it has been another than the default, it must be named."""
-    if given:
-        is_default = given.resolve() == (out / MARKS).resolve()
-        history.marks_file = "" if is_default else str(given.resolve())
-    elif history.marks_file:
-        raise ValueError(
-            f"The last run into {out} had its marks in {history.marks_file}. Say which file "
-            "holds your marks, with --marks."
-        )
-    elif (out / "marks.xlsx").exists():
-        raise ValueError(f"{out} has a marks.xlsx. Say which file holds your marks, with --marks.")
-    return given or out / MARKS
+    def _marks(self, masters: Sequence[Master], history: History) -> list[MarkLine]:
+        """Read the file of marks. Once it has been another than the default, it must be named."""
+        default, ask = self.out / MARKS, "Say which file holds your marks, with --marks."
+        if self.marks:
+            path = self.marks.resolve()
+            history.marks_file = "" if path == default.resolve() else str(path)
+        elif history.marks_file:
+            raise ValueError(f"The last run had its marks in {history.marks_file}. {ask}")
+        elif (self.out / "marks.xlsx").exists():
+            raise ValueError(f"{self.out} has a marks.xlsx. {ask}")
+        return read_marks(self.marks or default, masters) if self.marks or default.exists() else []
 
 
 def _refuse_to_drop_scores(out: Path, students: Sequence[Student]) -> None:
@@ -198,33 +173,37 @@ def _refuse_to_drop_scores(out: Path, students: Sequence[Student]) -> None:
 
 def _what_was_found(
     new: Sequence[File], students: Sequence[Student], unread: Sequence[File], due: Sequence[Master]
-) -> list[str]:
+) -> Iterator[str]:
     layouts = [name for name, _ in Counter(file.sender.layout for file in new).most_common()]
     senders = [student.name for student in by_sender(new)]
     noun = "student" if len(senders) == 1 else "students"
-    lines = [
-        f"Layout: {'; '.join(layouts)}. If the names are not students', use --layout.",
-        f"{len(senders)} {noun}: {some(senders, MOST_NAMES)}",
-        f"Assignments: {', '.join(master.name for master in due) or 'none recognised'}",
-    ]
-    if kept := [s.name for s in students if any(file.earlier_run for file in s.files)]:
-        lines.append(f"Kept from earlier runs: the work of {some(kept, MOST_NAMES)}")
+    yield f"Layout: {'; '.join(layouts)}. If the names are not students', use --layout."
+    yield f"{len(senders)} {noun}: {_some(senders, MOST_NAMES)}"
+    yield f"Assignments: {', '.join(master.name for master in due) or 'none recognised'}"
+    if kept := [s.name for s in students if any(file.is_kept for file in s.files)]:
+        yield f"Kept from earlier runs: the work of {_some(kept, MOST_NAMES)}"
     if places := ["/".join(file.place) for file in unread]:
-        lines.append(f"Not read, as they are nobody's work: {some(places, MOST_FILES)}")
-    strays = [f for s in students for f in s.files if f.cause and not f.earlier_run]
-    if places := ["/".join(f.place) + (f" {f.cause}" if f.is_notebook else "") for f in strays]:
-        lines.append(f"Handed in, but not graded: {some(places, MOST_FILES)}")
-    return lines
+        yield f"Not read, as they are nobody's work: {_some(places, MOST_FILES)}"
+    strays = [f for s in students for f in s.files if f.cause and not f.is_kept]
+    if places := [
+        "/".join(f.place) + (f" {f.cause}" if f.kind is Kind.NOTEBOOK else "") for f in strays
+    ]:
+        yield f"Handed in, but not graded: {_some(places, MOST_FILES)}"
 
 
-def _roster_report(students: Sequence[Student], upload: Upload) -> list[str]:
+def _roster_report(students: Sequence[Student], upload: Upload) -> Iterator[str]:
     roster, idle = upload.roster, sum(not student.files for student in students)
-    lines = [f"Roster ({roster.kind}): {len(roster.people)} listed, {idle} with no work."]
-    if strangers := [student.name for student in students if not student.is_enrolled]:
-        lines.append(f"No match on the roster: {some(strangers, MOST_NAMES)}")
+    yield f"Roster ({roster.kind}): {len(roster.people)} listed, {idle} with no work."
+    if strangers := [student.name for student in students if not student.row]:
+        yield f"No match on the roster: {_some(strangers, MOST_NAMES)}"
     if roster.kind == MOODLE and not upload.columns:
-        lines.append(
+        yield (
             "Nothing is uploaded: the worksheet's numbers are not the download's, so it may be "
             "another assignment's worksheet."
         )
-    return [*lines, *map(str, upload.columns)]
+    yield from map(str, upload.columns)
+
+
+def _some(names: Sequence[str], most: int) -> str:
+    more = f"; and {len(names) - most} more" if len(names) > most else ""
+    return "; ".join(names[:most]) + more

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import fields
 from importlib.metadata import PackageNotFoundError, requires, version
 from pathlib import Path
 from typing import Any
@@ -179,9 +180,8 @@ def _release(arguments: Namespace) -> None:
     if arguments.roster:
         if not secret:
             raise ValueError("--roster gives each student their own numbers, so it needs --secret.")
-        titles = read_roster(arguments.roster).titles
-        folders = file_names(titles.values())
-        students = {folders[title]: key(title) for title in titles.values()}
+        folders = file_names(person.name for person in read_roster(arguments.roster).people)
+        students = {folder: key(name) for name, folder in folders.items()}
     if archive := arguments.gradescope:
         refuse_overlap(archive, out, "the hand-out, with the answers in it")
         refuse_overlap(archive, source, "the source")
@@ -221,7 +221,7 @@ def _grade(arguments: Namespace) -> None:
     from convlab_grader.execute import Settings
     from convlab_grader.probe import NotConfined
     from convlab_grader.source import refuse_overlap
-    from convlab_grader.whole_class import GradingOptions, grade_class
+    from convlab_grader.whole_class import Grading
 
     source, out = arguments.source or folder("solutions"), arguments.out
     refuse_overlap(out, source, "the source")
@@ -234,17 +234,9 @@ def _grade(arguments: Namespace) -> None:
     settings = Settings(
         arguments.timeout, arguments.memory, not arguments.unconfined, arguments.jobs
     )
-    options = GradingOptions(
-        layout=arguments.layout,
-        roster=arguments.roster,
-        columns=arguments.column,
-        marks=arguments.marks,
-        assignments=arguments.assignment,
-        secret=arguments.secret,
-        dry_run=arguments.dry_run,
-    )
+    grading = Grading(**{field.name: getattr(arguments, field.name) for field in fields(Grading)})
     try:
-        rows = grade_class(arguments.submissions, masters, out, settings, options)
+        rows = grading.run(masters, settings)
     except NotConfined as error:
         raise OSError(
             f"{error} On Windows, grade in WSL 2. To run their code with all your rights, add "

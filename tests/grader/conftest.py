@@ -6,7 +6,7 @@ import pytest
 
 from convlab_grader import grade
 from convlab_grader.notebook import Role
-from convlab_grader.score import BY_HAND, PASSED, Grade, Mark, mark_name
+from convlab_grader.score import BY_HAND, PASSED, Grade, Mark
 from tests.grader.submissions import command, read_grades, read_upload, saved
 
 
@@ -17,9 +17,9 @@ def as_it_says(master, steps, folder, settings, variation):
     for test in master.with_role(Role.TEST):
         earned = min(left, test.points)
         verdict = PASSED if earned == test.points else "wrong"
-        marks.append(Mark(mark_name(test), test.points, earned, verdict))
+        marks.append(Mark(test.mark_name, test.points, earned, verdict))
         left -= earned
-    marks += [Mark(mark_name(c), c.points, 0, BY_HAND) for c in master.with_role(Role.BY_HAND)]
+    marks += [Mark(c.mark_name, c.points, 0, BY_HAND) for c in master.with_role(Role.BY_HAND)]
     return Grade(marks)
 
 

@@ -55,6 +55,11 @@ def test_a_folder_with_a_groups_name_is_its_members_unless_it_names_one(grade_fi
     assert scores(grade_files({"A/Jane Doe.ipynb": earning(9)}, roster=LIST)) == ["9", "", "", ""]
 
 
+def test_a_lone_groups_folder_is_not_taken_for_canvas(grade_files):
+    result = grade_files({"Group A/hw_1_2_x.ipynb": earning(9)}, roster=LIST)
+    assert scores(result) == ["9", "9", "", ""]
+
+
 @pytest.mark.parametrize(
     ("answer", "expected"), [("", "9,,2,"), ("yes", "9,9,2,2"), ("no", "9,0,2,0")]
 )

@@ -6,11 +6,20 @@ import shutil
 import pytest
 from filelock import FileLock
 
-from tests.grader.submissions import FIRST, SECOND, command, earning, read_grades, saved
+from tests.grader.submissions import (
+    FIRST,
+    SECOND,
+    command,
+    earning,
+    read_grades,
+    read_upload,
+    saved,
+)
 
 HEADER = "student,assignment,item,value,comment\n"
 ZEROS, ROSTER = f"{HEADER},,missing,0,\n", "ann\nbo\ncy\ndi"
 ON_TIME = {"ann/p.ipynb": earning(3), "bo/p.ipynb": earning(4), "di/scan.pdf": "%PDF"}
+CUT_ON_CANVAS = {"ann_1_11_p.ipynb": "{", "bo_2_13_p.ipynb": earning(4)}
 
 
 def page(result, student):
@@ -85,7 +94,7 @@ def test_work_that_a_student_sends_after_theirs_was_given_away_is_their_own(grad
     first = grade_files(ON_TIME, roster=ROSTER, marks=marks)
     assert first.uploaded[1:4] == [["ann", "0"], ["bo", "4"], ["cy", "3"]]
     late = grade_files({"ann/p.ipynb": earning(8)}, roster=ROSTER, marks=marks, after=first)
-    assert (late.scores["ann", "01"], late.uploaded[2:4]) == ("8", [["bo", "4"], ["cy", ""]])
+    assert (late.scores["ann", "01"], late.uploaded[2:4]) == ("8", [["bo", "4"], ["cy", "3"]])
 
 
 def test_a_download_that_was_mended_in_place_counts_as_it_is_now(no_kernel, tmp_path):
@@ -104,7 +113,7 @@ def test_an_upload_is_there_only_after_a_finished_run(grade_files, monkeypatch):
     def ctrl_c(*_):
         raise KeyboardInterrupt
 
-    for step in "entries", "Results.write_unfinished":
+    for step in "entries", "write_results":
         first = grade_files(ON_TIME, roster=ROSTER)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(f"convlab_grader.whole_class.{step}", ctrl_c)
@@ -199,6 +208,47 @@ def test_the_order_of_the_runs_does_not_say_which_notebook_is_newer(grade_files)
         assert "may be the older" in result.notes["ann"]
     result = grade_files(ON_TIME, roster=ROSTER, marks=f"{HEADER}ann,01,accept,,", after=first)
     assert result.uploaded[1] == ["ann", "3"]
+
+
+@pytest.mark.parametrize("form", [".zip", ""])
+@pytest.mark.parametrize("newer", [earning(9), earning(0), "{"], ids=["better", "blank", "cut"])
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_an_older_download_saved_over_the_newer_one_needs_review(
+    no_kernel, tmp_path, form, newer, is_alone
+):
+    others = {} if is_alone else {"bo/p.ipynb": earning(4)}
+    roster = saved(tmp_path, {"roster.csv": ROSTER}) / "roster.csv"
+    download, out = tmp_path / f"in{form}", tmp_path / "out"
+    for number, content in enumerate([newer, earning(10), earning(10), newer, earning(10)]):
+        saved(download, others | {"ann/p.ipynb": content})
+        command("grade", download, "--out", out, "--roster", roster)
+        if number:
+            scores = [score for _, score in read_upload(out)[1:3]]
+            assert scores == ["", "" if is_alone else "4"]
+
+
+def test_an_older_notebook_does_not_replace_a_newer_file_that_cannot_be_read(grade_files):
+    first = grade_files(ON_TIME | {"ann/p.ipynb": "{"}, roster=ROSTER)
+    result = grade_files(ON_TIME, roster=ROSTER, after=first)
+    assert result.uploaded[1] == ["ann", ""] and "which is cut short" in result.notes["ann"]
+    result = grade_files(ON_TIME, roster=ROSTER, marks=f"{HEADER}ann,01,accept,,", after=first)
+    assert result.uploaded[1] == ["ann", "3"]
+    mended = grade_files({"ann_LATE_1_12_p.ipynb": earning(2)}, after=grade_files(CUT_ON_CANVAS))
+    assert mended.outcomes["ann"] == ("2", "graded")
+
+
+def test_accepting_a_notebook_does_not_accept_the_one_that_it_replaced(grade_files):
+    first, blank = grade_files(ON_TIME), {"ann/p.ipynb": earning(0)}
+    grade_files(blank, after=first)
+    marks = f"{HEADER}ann,01,accept,,"
+    assert grade_files(blank, marks=marks, after=first).outcomes["ann"] == ("0", "graded")
+    assert grade_files(ON_TIME, marks=marks, after=first).outcomes["ann"] == ("3", "needs review")
+
+
+def test_last_weeks_notebook_sent_again_by_mistake_still_counts_for_last_week(grade_files):
+    week2 = {f"{name}/p.ipynb": earning(7, SECOND) for name in ("bo", "cy", "di")}
+    result = grade_files(week2 | {"ann/p.ipynb": earning(3)}, after=grade_files(ON_TIME))
+    assert (result.scores["ann", "01"], result.scores["ann", "02"]) == ("3", "")
 
 
 def test_a_file_marked_late_is_newer_than_one_that_is_not(grade_files):

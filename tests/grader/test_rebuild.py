@@ -108,15 +108,15 @@ def test_installers_do_not_run(plan):
 @pytest.mark.parametrize("master", MASTERS, ids=lambda master: master.name)
 def test_content_counts_for_more_than_the_name(cells_of, master):
     match = recognise(cells_of(solved(master.name).without_metadata()), MASTERS, f"{SECOND}.ipynb")
-    assert match.master is master and match.is_sure
+    assert match == (master, ())
 
 
 def test_bare_answers_are_recognised_with_a_doubt_and_other_notebooks_are_not(cells_of):
     answers = [code(cell.source) for cell in cells_of(solved()) if cell.role is Role.ANSWER]
-    match = recognise(cells_of(Notebook(answers)), MASTERS, "Untitled.ipynb")
-    assert match.master.name == FIRST and not match.is_sure
+    master, doubts = recognise(cells_of(Notebook(answers)), MASTERS, "Untitled.ipynb")
+    assert master.name == FIRST and doubts
     other = Notebook([code(blank()["setup"]["source"]), code("print(1)")])
-    assert recognise(cells_of(other), MASTERS, f"{FIRST}.ipynb") is None
+    assert recognise(cells_of(other), MASTERS, f"{FIRST}.ipynb")[0] is None
 
 
 @pytest.mark.parametrize(

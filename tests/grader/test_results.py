@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from convlab_grader import grade
-from convlab_grader.gradebook import Row
-from convlab_grader.score import Grade, Mark
+from convlab_grader.rows import Row
+from convlab_grader.score import Mark
+from convlab_grader.students import Student
 from convlab_grader.summary import summary_page
-from tests.grader.submissions import command, earning, read_grades, saved
+from tests.grader.submissions import MASTERS, command, earning, read_grades, saved
 
 RELEASED = Path(__file__).parents[1] / "release"  # each `results` is by that commit's own command
 
@@ -84,10 +85,10 @@ def test_a_releases_table_and_marks_give_the_same_scores_again(tmp_path, commit)
 def test_the_summary_ranks_the_measured_figures():
     figures = {"slow": 90.5, "<b>": 12.25, "wrong": None, "tied": 12.25}
     rows = [
-        Row(name, "a", 1, 1, "graded", [], Grade([Mark("speed", 1, 1, "", figure=each, unit="us")]))
+        Row(Student(name), MASTERS[0], marks=[Mark("speed", 1, 1, "", figure=each, unit="us")])
         for name, each in figures.items()
     ]
-    ranking = summary_page(rows, [], [], {}, {}).partition("Ranking: speed")[2]
+    ranking = summary_page(rows, [], {}).partition("Ranking: speed")[2]
     assert re.findall(r"<td>(\d)</td><td>\s*(.*?)\s*</td><td>(.*?)</td>", ranking) == [
         ("1", "&lt;b&gt;", "12.25 us"),
         ("1", "tied", "12.25 us"),

@@ -336,6 +336,11 @@ def test_an_assignment_counts_once_in_a_column_however_often_it_is_named(grade_f
     assert result.uploaded[1] == ["ann", "3"]
 
 
+def test_a_column_gets_no_zeros_when_no_assignment_is_recognised(grade_files):
+    result = grade_files({"ann.pdf": "%PDF"}, "--column", "Lab", roster="name,Lab\nann,\nbo,")
+    assert result.uploaded is None
+
+
 def test_a_maximum_that_may_be_thousands_is_refused(grade_files):
     with pytest.raises(ValueError, match="not a plain number"):
         grade_files({"ann.ipynb": earning(3)}, roster='name,"Missing channel (1,500 pts)"\nann,')
