@@ -28,6 +28,7 @@ DAMAGE = (
     ValueError,
     EOFError,
     MemoryError,
+    RuntimeError,  # a zip file that seems encrypted, or of an unknown version
     TokenError,
     zipfile.BadZipFile,
     zlib.error,
@@ -89,7 +90,10 @@ class Dump:
             problem += f", but {count:,} values of {self.file.dtype} take {needed:,}"
         if fitting := [name for name in TYPES if itemsize(name) * count == len(self.data)]:
             raise ValueError(f"{problem}. The size would fit {listed(fitting, 'or')}.")
-        raise ValueError(f"{problem}. No type makes that {count:,} values: check the shape.")
+        raise ValueError(
+            f"{problem}. No type makes that {count:,} values. Check the shape, and that the file "
+            'has no header and was opened with "wb": on Windows, "w" adds bytes.'
+        )
 
 
 def itemsize(name: str) -> int:
@@ -115,7 +119,7 @@ def read(file: File) -> Array | Dump:
             raise ValueError(f"{path} holds {names}. Name one array: {path}:NAME.")
         array = arrays[name]
     elif _contents(path, 6) == np.lib.format.MAGIC_PREFIX or path.suffix.lower() == ".npy":
-        array = _loaded(path, lambda: np.array(np.load(path, "r", allow_pickle=False)))
+        array = _loaded(path, lambda: np.array(np.lib.format.open_memmap(path, "r")))
     elif path.suffix.lower() in TEXT or re.fullmatch(rb"[-+.,;\deE\s]{16,}", _contents(path, 256)):
         array = _from_text(path)
     elif path.suffix.lower() in RAW or file.dtype or path.suffix[1:].lower() in TYPES:

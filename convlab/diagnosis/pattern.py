@@ -18,7 +18,10 @@ def describe(case: Case, tolerance: Tolerance) -> list[str]:
             f"got has shape {case.given.shape}, {case.got.size} values, but the output is "
             f"{name_axes(case.shape, case.result.letters())}, {case.right.size} values."
         ]
-        if case.got.size and case.right.size:
+        extra = case.got.size - case.right.size
+        if 0 < extra < case.right.size and _is_right(case, case.got[extra:], tolerance):
+            lines.append(f"All but its first {extra} values are right. Is that a file's header?")
+        elif case.got.size and case.right.size:
             first = case.intended.cell(0)
             lines.append(
                 f"Its first value is {number(case.got[0])}, and {cell_name(case, first)} should be "
@@ -38,6 +41,10 @@ def describe(case: Case, tolerance: Tolerance) -> list[str]:
     ]
 
 
+def _is_right(case: Case, values: Array, tolerance: Tolerance) -> bool:
+    return bool(tolerance.fits(values.astype(float), case.right, case.scale).all())
+
+
 def _in_values(case: Case, wrong: Array, tolerance: Tolerance) -> Iterator[str]:
     if case.x.itemsize == case.w.itemsize == case.got.itemsize == 1:
         yield "If these 8-bit arrays are quantized, give each its scale and zero point: Quantized."
@@ -45,6 +52,8 @@ def _in_values(case: Case, wrong: Array, tolerance: Tolerance) -> Iterator[str]:
     got, right, scale = (each[at].astype(float) for each in (case.got, case.right, case.scale))
     if not case.got.any():
         yield "Every value is zero. Was the output written, and copied back?"
+    elif _is_right(case, case.got.byteswap(), tolerance):
+        yield "The values are right, but big-endian, as Java writes them. Save them little-endian."
     elif broken := np.count_nonzero(wrong & ~np.isfinite(case.got)):
         yield f"NaN or infinite values among them: {broken}."
         if case.got.itemsize > 2 and np.isfinite(case.right).all():

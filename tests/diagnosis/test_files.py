@@ -92,15 +92,24 @@ def huge(path):
         file.truncate(2**30 + 1)
 
 
+def of_an_unknown_version(name):
+    np.savez(name, Y)
+    data = bytearray(Path(name).read_bytes())
+    data[data.rindex(b"PK\1\2") + 6] = 200
+    Path(name).write_bytes(data)
+
+
 BAD = {
     "would fit float16, bfloat16 or int16": ("y.bin --got-dtype float32", Y.astype("f2").tobytes()),
     "Say which": ("y.bin", Y.astype("f2").tobytes()),
-    "check the shape": ("y.bin", Y.tobytes()[:-1]),
+    "Check the shape": ("y.bin", Y.tobytes()[:-1]),
     "is empty": ("y.bin", b""),
     "could run code": ("y.pt", pickle.dumps(Y)),
     "cannot be read as arrays": ("y.npz", b"PK\3\4 cut off"),
     "cannot be read as arrays of": ("y.safetensors", b"\xff" * 99),
     "y.npy cannot be read": ("y.npy", lambda f: np.save(f, np.array([{}]), allow_pickle=True)),
+    "cannot be read as arrays of numbers": ("y.npz", of_an_unknown_version),
+    "magic string": ("y.npy", lambda f: (np.savez("y.npz", Y), Path("y.npz").rename(f))),
     "Name one array": ("y.npz", lambda f: np.savez(f, Y, Y)),
     "past the limit": ("y.bin", huge),
     "line 1: 'value' is not a number": ("y.csv", b"value\n1.5\n"),
@@ -128,3 +137,13 @@ def test_a_shape_that_nothing_settles_is_asked_for(capsys):
     assert main(["diagnose", "x.bin", "w.npy", "y.bin"]) == 2
     assert "--x-shape" in capsys.readouterr().err
     assert main(["diagnose", "x.bin", "w.npy", "y.bin", "--x-shape", "1x2x5x7"]) == 0
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [(Y.astype(">f4").tobytes(), "big-endian"), (bytes(16) + Y.tobytes(), "its first 4 values")],
+    ids=["big-endian", "header"],
+)
+def test_a_right_result_that_is_dumped_wrongly(data, said):
+    Path("y.bin").write_bytes(data)
+    assert said in convlab.diagnose(X, W, "y.bin").text
