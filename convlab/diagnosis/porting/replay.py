@@ -48,7 +48,9 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
         return None
     name, step, y = found
     share = 0.5 if step.id == "narrow_operands" else 0.02  # the port may round them twice
-    if drift.error(got, y) > max(noise, share * min(drift.error(got, right), 1)):
+    if drift.error(got, y) > max(
+        noise, drift.LEAST_MISTAKE, share * min(drift.error(got, right), 1)
+    ):
         return None
     text = f"At {stretch.label(name)}: {step.what}\nFix: {step.fix}\n{see(PORTING_LESSON)}"
     return Diagnosis(
