@@ -2,7 +2,7 @@
 
 from convlab_sim.errors import KernelError
 from convlab_sim.hopper.tensor_map import TensorMap
-from convlab_sim.run import simulate
+from convlab_sim.launch import simulate
 from convlab_sim.timing.estimate import Estimate, estimate
 from convlab_sim.trace import Request, Trace, TracedArray
 

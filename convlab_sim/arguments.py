@@ -13,7 +13,7 @@ from ml_dtypes import bfloat16
 from convlab_sim.buffers import Buffer, as_bytes, buffers_in, holds, live_arrays
 from convlab_sim.debug import Parameter
 from convlab_sim.errors import KernelError, unsupported
-from convlab_sim.hopper.tensor_map import RECORD, TensorMap
+from convlab_sim.hopper.tensor_map import MAP_BYTES, TensorMap
 from convlab_sim.ir import Value
 from convlab_sim.program import Program
 
@@ -68,9 +68,9 @@ class Binder:
         if isinstance(value, Mapping) and sorted(value) == sorted(members):
             value = [value[name] for name in members]
         if isinstance(value, TensorMap):
-            if part.form != "struct" or part.size != RECORD.itemsize:
+            if part.form != "struct" or part.size != MAP_BYTES:
                 raise _wrong(f"{part.name} is given a TensorMap, so it must be a CUtensorMap.")
-            data[:], buffer.maps[at] = as_bytes(value.record()), value
+            buffer.maps[at] = value
             buffer.links.append((at, Buffer(part.name, value.memory, False), 0))
         elif part.form == "number":
             data[:] = as_bytes(_number(part, value))
@@ -130,7 +130,7 @@ def as_given(args: Any) -> list[Parameter]:
         if isinstance(value, np.number | np.bool_):
             parameters.append(Parameter(f"args[{i}]", "number", value.dtype, 0, False))
         elif isinstance(value, TensorMap):
-            parameters.append(Parameter(f"args[{i}]", "struct", None, RECORD.itemsize, False))
+            parameters.append(Parameter(f"args[{i}]", "struct", None, MAP_BYTES, False))
         elif isinstance(value, numbers.Real):
             raise _wrong(f"Give args[{i}] its C type, as np.int32(n) or np.float32(a) does.")
         else:

@@ -1,21 +1,83 @@
-"""What a pointer points into, and the faults of an access that does not fit it."""
+"""What a pointer points into: an array, and the storage that holds its bytes."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from convlab_sim.counters import Counter
 from convlab_sim.debug import Parameter
-from convlab_sim.errors import Fault, unsupported
-from convlab_sim.ir import OFFSET_BITS, Value
-from convlab_sim.storage import Storage
+from convlab_sim.errors import Fault
+from convlab_sim.ir import OFFSET_BITS, Type, Value
 
 HALF = 1 << OFFSET_BITS - 1  # an offset may be negative
 GAP = 1024  # bytes left between shared arrays, so that an address past one is not in the next
-VERBS = {"load": "reads", "store": "writes", "atomic": "updates"}
-VERBS |= {"peek": "reads", "copy": "copies", "wait": "waits for"}
+
+
+def number_of(address: Value) -> Value:
+    return address + HALF >> OFFSET_BITS
+
+
+def offset_of(address: Value) -> int:
+    return (int(address) + HALF) % (1 << OFFSET_BITS) - HALF
+
+
+class Storage:
+    """Bytes in `copies` copies: one a thread if local, one a block if shared, else one.
+
+    They are held in cells of `grain` bytes, the narrowest access so far, with the copies of a
+    cell side by side. So when every thread reads acc[3], that is one row of `data`.
+    """
+
+    def __init__(self, size: int, grain: int, copies: int = 1, initial: Value = None) -> None:
+        self.size, self.grain, self.copies = size, math.gcd(size, grain, 8), copies
+        self.can_race = False
+        self.tables: dict[tuple[Any, ...], Value] = {}  # what the checks record of each cell
+        self.written: Value = None  # None where every cell starts with a value
+        if initial is None:
+            self.data = np.zeros((size // self.grain, copies), f"u{self.grain}")
+            self.written = np.zeros(self.data.shape, bool)
+        else:
+            self.data = initial.view(f"u{self.grain}")[:, None]
+
+    def table(self, *key: object) -> Value:
+        """Return a table with a number for each cell, which starts as zero."""
+        if key not in self.tables:
+            self.tables[key] = np.zeros(self.data.size, np.int64)
+        return self.tables[key]
+
+    def forget(self, type: Type, copies: Value) -> None:
+        """Make these copies uninitialised. A struct's padding never needs writing."""
+        if self.tables:
+            self.table("origin").reshape(-1, self.copies)[:, copies] = 0
+        if type.padding is None:
+            self.written &= ~copies
+        else:
+            self.refine(1)
+            self.written[:, copies] = type.padding[:, None]
+
+    def refine(self, width: int) -> None:
+        """Make the cells small enough for an access of `width` bytes."""
+        parts = self.grain // math.gcd(self.grain, width)
+        if parts == 1:
+            return
+        self.grain //= parts
+        split = self.data.view(f"u{self.grain}").reshape(-1, self.copies, parts)
+        self.data = np.ascontiguousarray(split.transpose(0, 2, 1)).reshape(-1, self.copies)
+        if self.written is not None:
+            self.written = self.written.repeat(parts, axis=0)
+        for key, table in self.tables.items():
+            self.tables[key] = table.reshape(-1, self.copies).repeat(parts, axis=0).ravel()
+
+    def cells(self, offsets: Value, copies: Value, width: int) -> Value:
+        """Indices into the flattened data, access after access."""
+        self.refine(width)
+        cells = offsets >> self.grain.bit_length() - 1
+        if self.copies > 1:
+            cells = cells * self.copies + copies
+        if width == self.grain:
+            return cells
+        return (cells[:, None] + np.arange(width // self.grain) * self.copies).ravel()
 
 
 @dataclass(eq=False)
@@ -28,9 +90,9 @@ class Array:
     itemsize: int
     storage: Storage
     const: bool = False
-    counter: Counter | None = None
     start: int = 0  # its 32-bit address, if it is in shared memory
     struct: Parameter | None = None  # the type of its elements, to name their members
+    maps: dict[int, Any] = field(default_factory=dict)  # the tensor maps in it, by offset
 
     def require_aligned(self, align: int, use: str, thread: int) -> None:
         if self.start % align:
@@ -50,56 +112,3 @@ class Array:
             index, last = divmod(index, size)
             subscripts = f"[{last}]{subscripts}"
         return f"{self.name}[{index}]{subscripts}{member}" if self.shape else self.name + member
-
-
-def offset_of(address: Value) -> int:
-    return (int(address) + HALF) % (1 << OFFSET_BITS) - HALF
-
-
-def _brackets(numbers: Iterable[int]) -> str:
-    return "".join(f"[{number}]" for number in numbers)
-
-
-def past_bound(array: Array | None, offset: int, given: list[int], bounds: tuple[int, ...]) -> str:
-    if array is None or array.shape[-len(bounds) :] != bounds:
-        inside = f" inside {array.name}" if array else ""
-        return f"element {_brackets(given)} of an array {_brackets(bounds)}{inside}"
-    # The leading subscripts may have been folded into the address.
-    skipped = sum(index * math.prod(bounds[axis + 1 :]) for axis, index in enumerate(given))
-    start = array.element(offset - skipped * array.itemsize).rsplit("[", len(bounds))[0]
-    return f"{start}{_brackets(given)}, but it is declared {array.name}{_brackets(array.shape)}"
-
-
-def read_only(access: str, array: Array, offset: int, thread: int) -> Fault:
-    if array.space == "global":  # nothing watches it for races
-        return unsupported(f"a write to the const array {array.name}")
-    what = "__constant__" if array.space == "constant" else "const"
-    message = f"{VERBS[access]} {array.element(offset)}, but a kernel can only read {what} memory."
-    return Fault("read_only", message, thread, "For a variable that kernels write, use __device__.")
-
-
-def check_bounds(access: str, array: Array, offsets: Value, threads: Value, width: int) -> None:
-    size = array.storage.size
-    if offsets.max() > size - width or (bits := np.bitwise_or.reduce(offsets)) < 0:
-        at = int(((offsets < 0) | (offsets > size - width)).argmax())
-        offset = offsets[at] if offsets[at] < 0 else max(offsets[at], size)
-        hint = ""
-        if not size and array.space == "shared":
-            hint = "An extern __shared__ array gets its size, in bytes, from shared_mem."
-        elif abs(offset // array.itemsize - 2**32) < 2**24:
-            hint = "An unsigned index has gone below zero and wrapped. threadIdx is unsigned."
-        raise Fault(
-            "out_of_bounds",
-            f"{VERBS[access]} {array.name}[{offset // array.itemsize}], but {array.name} has "
-            f"{size // array.itemsize} element{'' if size == array.itemsize else 's'}.",
-            threads[at],
-            hint,
-        )
-    if bits % width:
-        at = int((offsets % width > 0).argmax())
-        raise Fault(
-            "out_of_bounds",
-            f"{VERBS[access]} {width} bytes at {array.element(offsets[at])}, a misaligned address.",
-            threads[at],
-            f"An access of {width} bytes must start at a multiple of {width} bytes.",
-        )

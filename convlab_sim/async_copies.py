@@ -6,24 +6,25 @@ other threads need a barrier after it.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from convlab_sim.arrays import Array
+from convlab_sim import races
+from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine
-from convlab_sim.memory import in_flight
 from convlab_sim.threads import to_bits
 
 
-class Copy(NamedTuple):
-    array: Array
-    width: int
-    threads: Value
-    offsets: Value
-    groups: Value  # how many groups each thread had committed before it
+def cp_async(
+    machine: Machine, to: Value, source: Value, size: Value, wanted: Value = None, *, cache: str
+) -> None:
+    if size.ndim or size not in {"ca": (4, 8, 16), "cg": (16,)}[cache]:
+        raise Fault("compile", "cp.async.cg copies 16 bytes, and cp.async.ca 4, 8 or 16.")
+    if wanted is not None and wanted.dtype == bool:  # a flag that says to ignore the source
+        wanted = select(wanted, 0, size)
+    start(machine, to, source, size, size if wanted is None else wanted)
 
 
 def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value) -> None:
@@ -33,49 +34,35 @@ def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value
     if width not in (4, 8, 16):
         raise Fault("arguments", f"An asynchronous copy moves 4, 8 or 16 bytes, not {width}.")
     if not 0 <= counts.min() <= counts.max() <= width:
-        raise Fault(
-            "arguments", f"This copy can read 0 to {width} bytes, and fill the rest with zeros."
-        )
+        message = f"This copy can read 0 to {width} bytes, and fill the rest with zeros."
+        raise Fault("arguments", message)
     data = np.zeros((len(counts), width), np.uint8)
     for count in map(int, np.unique(counts[counts > 0])):
-        readers = machine.mask_of(to_bits(mask.spread(counts == count)))
+        chosen, piece = counts == count, math.gcd(count, width)
+        readers = machine.mask_of(to_bits(mask.spread(chosen)))
         memory.require_space("global", source, readers, "copies asynchronously from")
-        piece = math.gcd(count, width)
         for at in range(0, count, piece):
-            data[counts == count, at : at + piece] = memory.read(
-                source + at, piece, readers, "copy"
-            )
+            data[chosen, at : at + piece] = memory.read(source + at, piece, readers, "copy")
     memory.require_space("shared", to, mask, "copies asynchronously to", width)
-    for part in memory.write(to, data, mask):
-        storage = part.array.storage
-        marks = in_flight(part.threads, memory.line_number)
-        storage.mark(part.cells, marks.repeat(width // storage.grain))
-        groups = machine.batch.commits[part.threads]
-        machine.copies.append(Copy(part.array, width, part.threads, part.offsets, groups))
-    _note_copying(machine)
-
-
-def commit(machine: Machine) -> None:
-    machine.batch.commits += machine.mask.flags
+    for access in memory.write(to, data, mask):
+        races.start_copy(access)
+    machine.copies.append((to, width, mask.bits, machine.commits["cp.async"]))
+    machine.batch.copying |= mask.bits
 
 
 def wait(machine: Machine, newest: Value) -> None:
     """Wait for all the committed groups but the `newest` few."""
-    due = np.where(machine.mask.flags, machine.batch.commits - newest, 0)
-    machine.memory.note_wait(int(machine.mask.pick(newest).min()))
-    copies, machine.copies = machine.copies, []
-    for array, width, *each_thread in copies:
-        threads, offsets, groups = each_thread
-        landed = groups < due[threads]
-        if landed.any():
-            machine.memory.land(array, offsets[landed], threads[landed], width)
-        if not landed.all():
-            machine.copies.append(Copy(array, width, *(each[~landed] for each in each_thread)))
-    _note_copying(machine)
+    mask, due = machine.mask, machine.commits["cp.async"] - newest
+    machine.memory.note_wait("cp.async", mask, int(mask.pick(newest).min()))
+    copies, machine.copies, machine.batch.copying = machine.copies, [], 0
+    for to, width, threads, groups in copies:
+        if landed := threads & mask.bits & to_bits(groups < due):
+            machine.memory.land(to, width, machine.mask_of(landed))
+        if rest := threads & ~landed:
+            machine.copies.append((to, width, rest, groups))
+            machine.batch.copying |= rest
 
 
-def _note_copying(machine: Machine) -> None:
-    batch = machine.batch
-    batch.copying = np.zeros(len(batch.blocks), bool)
-    for copy in machine.copies:
-        batch.copying[batch.block_of[copy.threads]] = True
+def wait_all(machine: Machine) -> None:
+    machine.commit(unit="cp.async")
+    wait(machine, np.int32(0))

@@ -1,7 +1,7 @@
 """Clang's debug records: source lines, variables' names, and the C types that the IR forgets."""
 
 import re
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,13 +68,14 @@ class DebugInfo:
         file = self.field(self.field(self.field(location, "scope"), "file"), "filename")
         return self.lines.get((file, int(self.field(location, "line") or 0)))
 
-    def loop_line(self, loop: str) -> SourceLine | None:
+    def loop_line(self, loop: str | None) -> SourceLine | None:
         return self.line("".join(self._items(loop)[1:2]))
 
     def is_return(self, location: str | None) -> bool:
         line, column = self.line(location), int(self.field(location, "column") or 1)
         return bool(line and re.match(rb"return\b", line.text.encode()[column - 1 :]))
 
+    @cached_property
     def cast_alignments(self) -> dict[int, int]:
         """The alignment, by size, of each aligned struct that the source casts memory to.
 
@@ -161,5 +162,5 @@ class DebugInfo:
     def _tag(self, type: str) -> str:
         return self.field(type, "tag").removeprefix("DW_TAG_")
 
-    def _items(self, record: str) -> list[str]:
-        return re.findall(r"!\d+", self.records.get(record, ""))
+    def _items(self, record: str | None) -> list[str]:
+        return re.findall(r"!\d+", self.records.get(record or "", ""))

@@ -1,7 +1,6 @@
 """Turn each LLVM instruction into a step: a Python function of the machine and the registers."""
 
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from types import GeneratorType
 from typing import Any
@@ -9,45 +8,52 @@ from typing import Any
 import numpy as np
 
 from convlab_sim import intrinsics, ptx
+from convlab_sim.access import VERBS
 from convlab_sim.arithmetic import BINARY, CASTS, COMPARISONS, DIVISIONS, MATH, conversion, select
-from convlab_sim.arrays import VERBS
+from convlab_sim.debug import DebugInfo
 from convlab_sim.errors import Fault, unsupported
+from convlab_sim.flow import Flow, Instruction
 from convlab_sim.hopper import wgmma
-from convlab_sim.inline_asm import check_constraints, compile_asm
-from convlab_sim.ir import FARTHEST, LOCAL, Operand, Reader, Subscripts, Type, Value
+from convlab_sim.ir import FARTHEST, LOCAL, Names, Operand, Reader, Subscripts, Type, Value
 from convlab_sim.machine import RETURNED, Machine, Registers, Step
-from convlab_sim.memory import NEVER_WRITTEN, Memory
-from convlab_sim.threads import Mask
+from convlab_sim.memory import NEVER_WRITTEN
 from convlab_sim.unwritten import Unwritten, carry, origins_of, plain
 
 OPERATORS = BINARY | COMPARISONS | DIVISIONS
 ACCESSES = {"llvm.memcpy": ["store", "load"], "llvm.memset": ["store"], "sim.atomic": ["atomic"]}
+DIRECT = re.compile(rf"(?:load|store) (?:volatile )?(\w+)(?: \S+)?, ptr ({LOCAL}),")
 UNSET = (None, 0)  # a scalar variable's register holds its value and the threads that have one
 
 
 class Instructions:
     """The instructions of one function. Each method reads one, whose result goes to `out`."""
 
-    PTX = ptx.INSTRUCTIONS
-
     def __init__(
-        self, body: str, defined: set[str], names: dict[str, str], alignments: dict[int, int]
+        self, flow: Flow, names: Names, debug: DebugInfo, defined: set[str], labels: dict[str, str]
     ) -> None:
-        self.defined, self.names, self.alignments = defined, names, alignments
-        self.uses = defaultdict(list)  # the lines that mention each register
-        for line in body.split("\n"):
-            for register in re.findall(LOCAL, line) if "#dbg" not in line else ():
-                self.uses[register].append(line)
+        self.flow, self.names, self.debug, self.defined = flow, names, debug, defined
+        self.labels = labels  # the variables' names in the source
         self.constants: Registers = {}
         self.scalars: set[str] = set()  # variables whose address is never taken need no memory
         self.types: dict[str, Type] = {}  # of the other local variables
-        self.widened: set[str] = set()  # registers that hold at most 32 bits
         self.compared: dict[str, tuple[str, str]] = {}  # the two sides of each comparison
-        self.peeks = intrinsics.peeks_in(body)
         self.subscripts: dict[str | None, Subscripts] = {}
-        self.asm_operands, self.wgmma_results = _asm_operands(body)
+        self.widened = {each.out for each in flow.matching("[sz]ext")}  # from at most 32 bits
+        self.peeks = intrinsics.peeks_in(flow)
+        asms = flow.matching("call .* asm ")
+        self.asm_operands = {r for each in asms for r in (each.out, *each.reads)} | self._fields(
+            asms
+        )
+        self.wgmma_results = self._fields([each for each in asms if "wgmma.mma_async" in each.text])
 
-    def step(self, out: str, text: str, reader: Reader) -> Step:
+    def _fields(self, calls: list[Instruction]) -> set[str]:
+        """The registers that get the several results of these calls."""
+        users = [user for call in calls for user in self.flow.users[call.out]]
+        return {user.out for user in users if user.text.startswith("extractvalue")}
+
+    def step(self, instruction: Instruction) -> Step:
+        out, text = instruction.out, instruction.text
+        reader = Reader(text, self.names)
         operation = reader.take()
         if operation in ("icmp", "fcmp"):
             operation += " " + reader.take()
@@ -59,28 +65,23 @@ class Instructions:
             return (_division if operation in DIVISIONS else _binary)(out, function, a, b)
         if operation in CASTS:
             value, dtype = reader.operand(), reader.type().dtype
-            if operation in ("sext", "zext"):
-                self.widened.add(out)
             return self.apply(out, conversion(operation, value.type.dtype, dtype), value)
         if operation == "fneg":
             return self.apply(out, np.negative, reader.operand())
         if operation == "select":
             return self.apply(out, select, reader.operand(), reader.operand(), reader.operand())
         if operation == "extractvalue":
-            value, _, index = reader.operand(), reader.take(), int(reader.take())
-            return self.apply(out, lambda fields: fields[index], value)
+            index = int(text.split()[-1])
+            return self.apply(out, lambda fields: fields[index], reader.operand())
         if operation == "insertvalue":
-            whole, part, _, at = (
-                reader.operand(),
-                reader.operand(),
-                reader.take(),
-                int(reader.take()),
-            )
+            whole, part, at = reader.operand(), reader.operand(), int(text.split()[-1])
             if not whole.register:  # no field has a value yet
                 whole = whole._replace(constant=(None,) * len(whole.type.fields))
             return self.apply(out, lambda old, new: (*old[:at], new, *old[at + 1 :]), whole, part)
         if operation == "call":
             return self.call(out, text, reader)
+        if operation == "unreachable":
+            return lambda machine, registers: intrinsics.unreachable(machine)
         if operation in ("alloca", "load", "store", "getelementptr", "ret"):
             method: Callable[[str, Reader], Step] = getattr(self, operation)
             return method(out, reader)
@@ -117,47 +118,44 @@ class Instructions:
         return step
 
     def alloca(self, out: str, reader: Reader) -> Step:
-        type = reader.type()
+        spelling, type = reader.peek(), reader.type()
         if reader.accept(",") and reader.peek() != "align":
             raise Fault("compile", "A local array's size must be a constant.")
-        uses = self.uses[out]  # the first is this instruction
-        direct = rf"  (?:\S+ = load |store )(?:volatile )?(\w+)(?: \S+)?, ptr {re.escape(out)},.*"
-        kinds = {found and found[1] for found in (re.fullmatch(direct, use) for use in uses[1:])}
-        accumulates = any(self.wgmma_results.intersection(re.findall(LOCAL, use)) for use in uses)
-        if type.dtype is not None and not accumulates and kinds <= {uses[0].split()[3].rstrip(",")}:
+        users = self.flow.users[out]
+        forms = {found and found.groups() for found in (DIRECT.match(each.text) for each in users)}
+        accumulates = any(self.wgmma_results.intersection(each.reads) for each in users)
+        if type.dtype is not None and forms <= {(spelling, out)} and not accumulates:
             self.scalars.add(out)
             self.constants[out] = UNSET
             return lambda machine, registers: None
-        self.types[out], forget = type, self.declare(out, type)
-        name = self.names.get(out, "a temporary")
+        self.types[out] = type
+        name, forget = self.labels.get(out, "a temporary"), self.declare(out)
 
         def step(machine: Machine, registers: Registers) -> None:
-            registers[out] = machine.memory.allocate((step, machine.depth), name, type)
+            registers[out] = machine.memory.allocate((step, len(machine.callers)), name, type)
             forget(machine, registers)
 
         return step
 
-    def declare(self, variable: str, type: Type | None) -> Step:
+    def declare(self, variable: str) -> Step:
         """Make the step that leaves a variable with no value, at each pass through its line."""
 
         def scalar(machine: Machine, registers: Registers) -> None:
             value, known = registers[variable]
             registers[variable] = value, known & ~machine.mask.bits
 
-        def in_memory(machine: Machine, registers: Registers) -> None:
-            array = machine.memory.array_at(registers[variable])
-            assert array and type
-            array.storage.forget(type, machine.mask.flags)
+        def in_memory(machine: Any, registers: Registers) -> None:
+            type = self.types[variable]
+            machine.memory.array_at(registers[variable]).storage.forget(type, machine.mask.flags)
             machine.steps += 10 + type.size // 16
 
-        return scalar if type is None else in_memory
+        return scalar if variable in self.scalars else in_memory
 
     def load(self, out: str, reader: Reader) -> Step:
         type, pointer = reader.type(), reader.operand()
         key, check = self.key(pointer), self.bounds_check("load", pointer, out)
-        name = self.names.get(key, "a function's result")
-
-        access = "peek" if out in self.peeks else "load"
+        name = self.labels.get(key, "a function's result")
+        kind = "peek" if out in self.peeks else "load"
 
         def account(*_: int) -> tuple[str, str]:
             return f"reads {name}, which nothing has written.", NEVER_WRITTEN["local"]
@@ -166,13 +164,13 @@ class Instructions:
             registers[out], known = registers[key]
             if unset := machine.mask.bits & ~known:
                 value, threads = registers[out], np.arange(machine.mask.size)
-                new = machine.memory.reads.origins(name, machine.line, account, 0, threads)
+                new = machine.memory.reads.origins(name, machine.memory.line, account, 0, threads)
                 origins = np.where(machine.mask_of(unset).flags, new, origins_of(value))
                 registers[out] = Unwritten(plain(value) if known else type.dtype.type(0), origins)
 
         def from_memory(machine: Machine, registers: Registers) -> None:
             address = check(machine, registers)
-            registers[out] = _load(machine.memory, address, type, machine.mask, access)
+            registers[out] = machine.memory.load(address, type, machine.mask, kind)
 
         return scalar if key in self.scalars else from_memory
 
@@ -189,22 +187,15 @@ class Instructions:
             registers[key] = value if everyone == mask.bits else mask.merge(value, old), everyone
 
         def to_memory(machine: Machine, registers: Registers) -> None:
-            _store(
-                machine.memory,
-                check(machine, registers),
-                source.type,
-                registers[given],
-                machine.mask,
-            )
+            address = check(machine, registers)
+            machine.memory.store(address, source.type, registers[given], machine.mask)
 
         return scalar if key in self.scalars else to_memory
 
     def getelementptr(self, out: str, reader: Reader) -> Step:
-        address = reader.element_address()
-        self.subscripts[out] = address.subscripts(self.subscripts_of(address.base))
-        base, offset = self.key(address.base), address.offset
-        terms = [(self.key(index), np.int64(size)) for index, size in address.terms]
-        widened = {index.register for index, _ in address.terms} <= self.widened
+        start, offset, indices, self.subscripts[out] = reader.element_address(self.subscripts)
+        base, terms = self.key(start), [(self.key(index), np.int64(n)) for index, n in indices]
+        widened = {index.register for index, _ in indices} <= self.widened
 
         def step(machine: Machine, registers: Registers) -> None:
             pointer = machine.known(registers[base], "an address")
@@ -218,19 +209,15 @@ class Instructions:
 
         return step
 
-    def subscripts_of(self, pointer: Operand) -> Subscripts:
-        return self.subscripts.get(pointer.register, pointer.subscripts)
-
     def bounds_check(
-        self, access: str, pointer: Operand, register: str = ""
+        self, access: str, pointer: Operand, register: str | None = None
     ) -> Callable[[Machine, Registers], Value]:
         """Make the step that checks a load or a store of `register`, and gives its address."""
         accumulates, for_asm = register in self.wgmma_results, register in self.asm_operands
-        key = self.key(pointer)
-        subscripts = [(self.key(index), bound) for index, bound in self.subscripts_of(pointer)]
+        key, known = self.key(pointer), self.subscripts.get(pointer.register, pointer.subscripts)
+        subscripts = [(self.key(index), bound) for index, bound in known]
 
         def check(machine: Machine, registers: Registers) -> Value:
-            machine.memory.line = machine.line
             address = machine.known(registers[key], "an address")
             if subscripts:
                 indices = [(plain(registers[index]), bound) for index, bound in subscripts]
@@ -247,17 +234,12 @@ class Instructions:
         result, symbol = reader.type(), reader.take()
         while symbol[0] not in '@%"':
             symbol = reader.take()
-        name, function = symbol[1:], None
+        name, operands = symbol[1:], []
         if symbol[0] == '"':
-            _, constraints = reader.take(), reader.take()
-            name = "asm"
-            function = compile_asm(symbol[1:-1], constraints[1:-1], result, self.PTX)
-        operands = []
+            name, _, constraints = "asm", reader.take(), reader.take()
         while reader.take() != ")" and not reader.accept(")"):
             operands.append(reader.operand())
         keys = [self.key(operand) for operand in operands]
-        if name == "asm":
-            check_constraints(constraints[1:-1], [operand.type.size for operand in operands])
         if name == "sim.bits":
             return self.apply(out, lambda value: value.view(result.dtype), *operands)
         if name.startswith("sim.") and name[4:] in MATH:
@@ -271,18 +253,17 @@ class Instructions:
             return defined
         align = min(map(int, re.findall(r"align (\d+)", text)), default=1)
         if name.startswith("llvm.memcpy.p") and align > 1 and "@__const" not in text:
-            align = max(align, self.alignments.get(operands[2].constant, 1))
-        function = function or intrinsics.find(name, align, used=len(self.uses[out]) > 1)
-        if function is None:
-            if symbol[0] == "@" and not name.startswith("llvm."):
-                raise Fault("compile", "This function is declared, but never defined.")
-            raise unsupported(name if symbol[0] == "@" else "pointers to functions")
+            align = max(align, self.debug.cast_alignments.get(operands[2].constant, 1))
+        if name == "asm":
+            sizes = [operand.type.size for operand in operands]
+            function = ptx.compile_asm(symbol[1:-1], constraints[1:-1], sizes, result)
+        else:
+            function = intrinsics.find(symbol, align, used=bool(self.flow.users[out]))
         family = ".".join(name.split(".")[:2])
         kinds = ACCESSES.get(family, [])
         checks = [self.bounds_check(*pair) for pair in zip(kinds, operands, strict=False)]
 
         def step(machine: Machine, registers: Registers) -> Iterator[Fault] | None:
-            machine.memory.line = machine.line
             for check in checks:
                 check(machine, registers)
             values = [registers[key] for key in keys]
@@ -292,19 +273,6 @@ class Instructions:
             return _finish(task, registers, out) if type(task) is GeneratorType else None
 
         return step
-
-
-def _asm_operands(body: str) -> tuple[set[str], set[str]]:
-    """Find the registers that go into or come out of any asm, and those that come out of wgmma."""
-    calls = re.findall(rf"^  (?:({LOCAL}) = )?call .* asm (.*)", body, re.MULTILINE)
-    operands = {each for out, rest in calls for each in (out, *re.findall(LOCAL, rest)) if each}
-    products, results = {out for out, rest in calls if "wgmma.mma_async" in rest}, set()
-    for part, whole in re.findall(rf"({LOCAL}) = extractvalue .* ({LOCAL}), \d", body):
-        if whole in operands:
-            operands.add(part)
-        if whole in products:
-            results.add(part)
-    return operands, results
 
 
 def _finish(task: Any, registers: Registers, out: str) -> Iterator[Fault]:
@@ -332,17 +300,3 @@ def _division(out: str, function: Callable[..., Value], a: str, b: str) -> Step:
         registers[out] = function(x, y) if sound else carry(function, x, y)
 
     return step
-
-
-def _load(memory: Memory, pointer: Value, type: Type, mask: Mask, access: str = "load") -> Any:
-    if type.dtype is not None:
-        return memory.load(pointer, type.dtype, mask, access)
-    return tuple(_load(memory, pointer + offset, part, mask) for offset, part in type.parts())
-
-
-def _store(memory: Memory, pointer: Value, type: Type, value: Value, mask: Mask) -> None:
-    if type.dtype is not None:
-        memory.store(pointer, value, mask)
-        return
-    for (offset, part), field in zip(type.parts(), value, strict=True):
-        _store(memory, pointer + offset, part, field, mask)

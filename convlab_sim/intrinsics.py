@@ -12,7 +12,8 @@ from convlab_sim import async_copies, tensor_cores, warps
 from convlab_sim.arithmetic import BINARY, MATH, unsigned
 from convlab_sim.arrays import offset_of
 from convlab_sim.errors import Fault, unsupported
-from convlab_sim.ir import LOCAL, Value
+from convlab_sim.flow import Flow
+from convlab_sim.ir import Type, Value
 from convlab_sim.machine import Machine
 from convlab_sim.memory import MEMORY_STEPS
 from convlab_sim.threads import first
@@ -34,15 +35,13 @@ def atomic(name: str, used: bool, machine: Machine, pointer: Value, *values: Val
     """Run an atomic function, in the order of the threads' numbers, and return the old values."""
     mask, dtype, update = machine.mask, values[0].dtype, ATOMICS[name]
     operands = [mask.pick(value) for value in values]
-    old = np.zeros(len(mask.threads), dtype)
-    memory = machine.memory
+    old, memory = np.zeros(len(mask.threads), dtype), machine.memory
     for part in memory.touch("atomic", pointer, dtype.itemsize, mask):
         if part.array.space == "local":
             raise Fault("unsupported", "Atomic functions work only on global and shared memory.")
-        if (origins := memory.unwritten(part, "atomic")) is not None:
-            memory.reads.check(origins, "an atomic function", machine.line)
-        data = part.data
-        cells = part.cells.reshape(-1, dtype.itemsize // data.itemsize)
+        if (origins := memory.unwritten(part)) is not None:
+            memory.reads.check(origins, "an atomic function", memory.line)
+        data, cells = part.data, part.cells.reshape(len(part.threads), -1)
         _, firsts, which = np.unique(cells[:, 0], return_index=True, return_inverse=True)
         current = data[cells[firsts]].view(dtype).ravel()
         given = [operand[part.among] for operand in operands]
@@ -61,16 +60,17 @@ def atomic(name: str, used: bool, machine: Machine, pointer: Value, *values: Val
     return mask.spread(old)
 
 
-def peeks_in(body: str) -> set[str]:
+def peeks_in(flow: Flow) -> set[str]:
     """The registers whose values atomicCAS is told to expect, and all that those come from."""
-    peeks = re.findall(rf"@sim.atomic.cas\(.*?, [^,]*?({LOCAL}),", body)
+    calls = flow.matching(r"call .*@sim\.atomic\.cas")
+    peeks = [r for call in calls for r in call.reads if call.text.split(", ")[1].endswith(f" {r}")]
     for register in peeks:  # which grows
-        name = re.escape(register)
-        if re.search(rf"^  {name} = .*@sim.atomic", body, re.MULTILINE):
-            continue
-        made = rf"^  {name} = (?!getelementptr|load ptr)(.*)|^  store (.*), ptr {name},"
-        sources = re.findall(LOCAL, str(re.findall(made, body, re.MULTILINE)))
-        peeks += [each for each in sources if each not in peeks]
+        stores = [each for each in flow.users[register] if each.text.startswith("store")]
+        makers = [each for each in stores if each.reads[-1] == register]
+        made = flow.made.get(register)
+        if made and not re.match(r"getelementptr|load ptr|.*@sim\.atomic", made.text):
+            makers.append(made)
+        peeks += {source for each in makers for source in each.reads} - set(peeks)
     return set(peeks)
 
 
@@ -113,7 +113,8 @@ def printf(machine: Machine, template: Value, arguments: Value) -> Value:
             size = 8 if kind == "f" or letter == "s" or length in ("l", "ll", "z") else 4
             offset += -offset % size
             try:
-                value = machine.memory.load(arguments + offset, np.dtype(f"{kind}{size}"), mask)
+                type = Type(size, size, np.dtype(f"{kind}{size}"))
+                value = machine.memory.load(arguments + offset, type, mask)
             except Fault:
                 message = f"gives printf no value of the right type for {found[0]}."
                 raise Fault("arguments", message, mask.threads[0]) from None
@@ -149,38 +150,50 @@ def trap(machine: Machine) -> None:
     raise Fault("uninitialized", message, first(machine.mask.bits))
 
 
+def unreachable(machine: Machine) -> None:
+    raise Fault("unsupported", "reaches code marked unreachable.", first(machine.mask.bits))
+
+
 def fence(machine: Machine) -> None:
     raise unsupported("blocks that pass data to each other with __threadfence")
 
 
-def find(name: str, align: int, used: bool) -> Callable[..., Value] | None:
-    """The function, taking the machine first, that stands for a call to `name`."""
-    family, _, member = name.removeprefix("sim.").partition(".")
-    if name.startswith(("sim.threadIdx", "sim.blockIdx", "sim.blockDim", "sim.gridDim")):
-        return lambda machine: machine.batch.builtins[f"{family}.{member}"]
-    if name.startswith("sim.atomic."):
-        return partial(atomic, member, used)
-    if name.startswith("sim.shuffle."):
-        return partial(warps.shuffle, member)
-    if name.startswith(("llvm.memcpy.", "llvm.memset.")):
-        return partial(copy if "memcpy" in name else fill, align)
-    functions: dict[str, Callable[..., Value]] = {
-        "llvm.nvvm.barrier.cta.sync.aligned.all": warps.sync_threads,
-        "llvm.trap": trap,
-        "llvm.assume": check_assertion,
-        "sim.count": warps.count,
-        "sim.syncwarp": warps.sync_warp,
-        "sim.ballot": warps.ballot,
-        "sim.activemask": warps.active_mask,
-        "sim.fence": fence,
-        "sim.shared_address": lambda machine, pointer: machine.memory.shared_address(pointer),
-        "sim.async.copy": async_copies.start,
-        "sim.async.commit": async_copies.commit,
-        "sim.async.wait": async_copies.wait,
-        "sim.wmma.load": tensor_cores.load,
-        "sim.wmma.store": tensor_cores.store,
-        "sim.wmma.multiply": tensor_cores.multiply_fragments,
-        "sim.assert": check_assertion,
-        "vprintf": printf,
-    }
-    return functions.get(name)
+FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "llvm.nvvm.barrier.cta.sync.aligned.all": warps.sync_threads,
+    "llvm.trap": trap,
+    "llvm.assume": check_assertion,
+    "sim.count": warps.count,
+    "sim.syncwarp": warps.sync_warp,
+    "sim.ballot": warps.ballot,
+    "sim.activemask": warps.active_mask,
+    "sim.fence": fence,
+    "sim.shared_address": lambda machine, pointer: machine.memory.shared_address(pointer),
+    "sim.async.copy": async_copies.start,
+    "sim.async.commit": partial(Machine.commit, unit="cp.async"),
+    "sim.async.wait": async_copies.wait,
+    "sim.wmma.load": tensor_cores.load,
+    "sim.wmma.store": tensor_cores.store,
+    "sim.wmma.multiply": tensor_cores.multiply_fragments,
+    "sim.assert": check_assertion,
+    "vprintf": printf,
+}
+
+
+def find(symbol: str, align: int, used: bool) -> Callable[..., Value]:
+    """Return the function, taking the machine first, that stands for a call to `symbol`."""
+    if symbol.startswith(("@sim.threadIdx", "@sim.blockIdx", "@sim.blockDim", "@sim.gridDim")):
+        name = symbol.removeprefix("@sim.")
+        return lambda machine: machine.batch.builtins[name]
+    if symbol.startswith("@sim.atomic."):
+        return partial(atomic, symbol.split(".")[2], used)
+    if symbol.startswith("@sim.shuffle."):
+        return partial(warps.shuffle, symbol.split(".")[2])
+    if symbol.startswith(("@llvm.memcpy.", "@llvm.memset.")):
+        return partial(copy if "memcpy" in symbol else fill, align)
+    if symbol[0] != "@":
+        raise unsupported("pointers to functions")
+    if symbol[1:] in FUNCTIONS:
+        return FUNCTIONS[symbol[1:]]
+    if symbol.startswith("@llvm."):
+        raise unsupported(symbol[1:])
+    raise Fault("compile", "This function is declared, but never defined.")

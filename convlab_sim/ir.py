@@ -22,15 +22,8 @@ FARTHEST = 2**42  # no index moves a pointer by more bytes, so that it never rea
 
 LOCAL = r'%(?:"[^"]*"|[-\w.$]+)'  # a register or a label
 TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
-SCALARS: dict[str, Any] = {
-    "i1": "?",
-    "i8": "i1",
-    "i16": "i2",
-    "i32": "i4",
-    "i64": "i8",
-    "ptr": "i8",
-}
-SCALARS |= {"half": "f2", "bfloat": bfloat16, "float": "f4", "double": "f8"}
+SCALARS: dict[str, Any] = {"i1": "?", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8"}
+SCALARS |= {"ptr": "i8", "half": "f2", "bfloat": bfloat16, "float": "f4", "double": "f8"}
 TYPE_START = re.compile(r"[%\[{<].*|i\d+|ptr|float|double|void|half|bfloat")
 VALUE_START = re.compile(
     r'[-%@\d\[{<].*|c".*|true|false|null|undef|poison|zeroinitializer'
@@ -66,18 +59,17 @@ class Type:
         return (self.count, *shape), itemsize
 
     @cached_property
-    def padding_flags(self) -> Value:
-        """The result of `padding`, or None for the many types that have none."""
-        flags = self.padding()
+    def padding(self) -> Value:
+        """For each byte, whether it lies between or after a struct's fields. None if none does."""
+        flags = self._gaps()
         return flags if flags.any() else None
 
-    def padding(self) -> Value:
-        """For each byte, whether it lies between or after a struct's fields."""
+    def _gaps(self) -> Value:
         if self.element:
-            return np.tile(self.element.padding(), self.count)
+            return np.tile(self.element._gaps(), self.count)
         flags = np.full(self.size, self.dtype is None)
         for offset, part in self.fields:
-            flags[offset : offset + part.size] = part.padding()
+            flags[offset : offset + part.size] = part._gaps()
         if len(self.fields) > 1 and part.element and part.element.size == 1:
             flags[offset:] = True  # how Clang pads a struct to its __align__
         return flags
@@ -130,8 +122,11 @@ class Reader:
             if self.take() == "align":
                 self.take()
             elif self.accept("("):
-                while self.take() != ")":
-                    pass
+                self.skip_past(")")
+
+    def skip_past(self, token: str) -> None:
+        while self.take() != token:
+            pass
 
     def type(self) -> Type:
         self.skip_to(TYPE_START)
@@ -177,23 +172,17 @@ class Reader:
             inner = self.operand()
             self.type()
             if self.accept("addrspace"):
-                del self.tokens[-3:]
+                self.skip_past(")")
             self.take()
             return inner._replace(type=type, constant=inner.constant.astype(type.dtype))
         if token in ("add", "sub", "xor"):  # on an address that is known only now
-            while self.take() != "(":
-                pass
+            self.skip_past("(")
             left, right, _ = self.operand(), self.operand(), self.take()
             return Operand(type, constant=getattr(operator, token)(left.constant, right.constant))
         if token == "getelementptr":
-            while self.take() != "(":
-                pass
-            address = self.element_address()
-            self.take()
-            base = address.base
-            return Operand(
-                type, None, base.constant + address.offset, address.subscripts(base.subscripts)
-            )
+            self.skip_past("(")
+            (base, offset, _, subscripts), _ = self.element_address({}), self.take()
+            return Operand(type, None, base.constant + offset, subscripts)
         return Operand(type, constant=self._constant(token, type))
 
     def _constant(self, token: str, type: Type) -> Value:
@@ -219,8 +208,14 @@ class Reader:
             return type.dtype.type(float(number))
         return type.dtype.type(int(token))
 
-    def element_address(self) -> "ElementAddress":
-        """The operands of a getelementptr."""
+    def element_address(
+        self, known: dict[str | None, Subscripts]
+    ) -> tuple[Operand, int, list[tuple[Operand, int]], Subscripts]:
+        """Read a getelementptr, which is a base + an offset + terms of index * bytes.
+
+        Return those three and its subscripts, after its base's in `known`. Pointer arithmetic has
+        none, since it knows no bound.
+        """
         type, base = self.type(), self.operand()
         indices = []
         while self.accept(",") and TYPE_START.fullmatch(self.peek()):
@@ -237,16 +232,5 @@ class Reader:
         offset += sum(int(index.constant) * size for index, size in terms if not index.register)
         offset = max(-FARTHEST, min(offset, FARTHEST))
         variable = [(index, size) for index, size in terms if index.register]
-        return ElementAddress(base, offset, variable, tuple(subscripts) if indices[1:] else None)
-
-
-class ElementAddress(NamedTuple):
-    """base + offset + the sum of index * bytes over the terms."""
-
-    base: Operand
-    offset: int
-    terms: list[tuple[Operand, int]]
-    own_subscripts: Subscripts | None  # None for pointer arithmetic, which knows no bound
-
-    def subscripts(self, of_base: Subscripts) -> Subscripts:
-        return () if self.own_subscripts is None else of_base + self.own_subscripts
+        earlier = known.get(base.register, base.subscripts)
+        return base, offset, variable, (*earlier, *subscripts) if indices[1:] else ()

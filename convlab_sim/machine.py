@@ -8,9 +8,9 @@ Where warps have roles of their own, as producers and consumers do, the batch is
 strands. Each runs as above until it must wait for another, and then the next takes its turn.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,7 +18,7 @@ import numpy as np
 from convlab_sim.errors import Blocked, Callers, Fault, KernelError, SourceLine, error_at
 from convlab_sim.ir import Value
 from convlab_sim.memory import Memory
-from convlab_sim.threads import Mask, first
+from convlab_sim.threads import first
 from convlab_sim.unwritten import Unwritten, plain
 
 # Steps stand in for time, so that a kernel is stopped at the same place on every machine.
@@ -28,14 +28,20 @@ PATIENCE = 4000  # half limits that a loop may still need, if its end is in sigh
 CALL_DEPTH, RECURSION = 64, 16  # the deepest call, and one so deep that it has a step limit
 
 Registers: TypeAlias = dict[str, Value]
-# A step that may have to wait returns a generator, which yields the fault that it would be to wait
-# for ever.
-Step: TypeAlias = Callable[["Machine", Registers], Iterator[Fault] | None]
+# A step takes the machine. If it may have to wait it returns a generator, which yields the fault
+# that it would be to wait for ever.
+Step: TypeAlias = Callable[[Any, Registers], Iterator[Fault] | None]
 Branch: TypeAlias = Callable[["Machine", Registers], list[tuple[str, int]]]  # label, its threads
 
 Waiting: TypeAlias = Generator[Fault, None, Value]  # until it has a result, it yields why it waits
 
 RETURNED = "returned"  # the register that holds a function's result
+
+
+@dataclass(eq=False)
+class Loop:
+    start: int  # the position of its first block
+    comparisons: list[tuple[str, str]]  # the two registers of each
 
 
 @dataclass
@@ -45,9 +51,8 @@ class BasicBlock:
     targets: dict[str, int] = field(default_factory=dict)  # the position that each label leads to
     moves: dict[str, list[tuple[str, str]]] = field(default_factory=dict)  # phis: label, (to, from)
     returns: bool = False  # whether it ends with a `return` statement
-    repeats: int | None = None  # in a loop's last block, the position of its first
+    loop: Loop | None = None  # whose last block it is
     line: SourceLine | None = None  # of the branch
-    comparisons: list[tuple[str, str]] = field(default_factory=list)  # in the loop that it starts
 
 
 @dataclass
@@ -67,66 +72,57 @@ class CallFrame:
     callers: Callers
     waiting: dict[int, int]  # the threads at each block
     started: dict[int, int]  # the steps so far, when threads last came to it from above
-    gaps: dict[tuple[int, int], Any] = field(default_factory=dict)  # see Machine.end_turn
-
-
-class Impasse(Exception):
-    """Every strand waits for another. That is `error`, unless finer strands can go on."""
-
-    def __init__(self, error: KernelError) -> None:
-        self.error = error
+    gaps: dict[tuple[Loop, int], Any] = field(default_factory=dict)  # see Machine.end_turn
 
 
 class Machine:
-    def __init__(
-        self, functions: dict[str, DeviceFunction], memory: Memory, output: list[str]
-    ) -> None:
-        self.functions, self.memory, self.output = functions, memory, output
+    def __init__(self, functions: dict[str, DeviceFunction], memory: Memory) -> None:
+        self.functions, self.memory, self.clocks = functions, memory, memory.clocks
         self.batch = batch = memory.batch
-        self.mask_of = lru_cache(maxsize=64)(lambda bits: Mask(bits, batch.size))
-        self.mask: Mask = self.mask_of(batch.everyone)
+        self.mask_of = batch.mask_of
+        self.mask = self.mask_of(batch.everyone)
+        self.output: list[str] = []  # of printf
         self.returned = 0  # the threads that have left the kernel by a `return` statement
-        self.line: SourceLine | None = None
         self.callers: Callers = ()
         self.steps = 0
         self.arrivals: list[Any] = []  # see warps.py
         self.copies: list[Any] = []  # see async_copies.py
-        self.clocks: Any = None  # Clocks, if the kernel has named barriers or Hopper's units
+        self.commits: dict[str, Value] = defaultdict(lambda: np.zeros(batch.size, np.int64))
         self.barriers: dict[object, Any] = {}  # see hopper/barriers.py
         self.waited: set[int] = set()  # the warps that have, since they last arrived at one
         self.accumulators: dict[int, Any] = {}  # see hopper/wgmma.py
+        self.wgmma_group = self.commits["wgmma"]  # that each thread's latest wgmma belongs to
         self.limit = STEP_LIMIT / (1 + batch.size / THREADS_PER_STEP)
 
-    @property
-    def depth(self) -> int:
-        """How many calls deep the running threads are. The kernel is the first."""
-        return len(self.callers)
+    def commit(self, *, unit: str) -> None:
+        """End the running threads' group of asynchronous work. `commits` counts each unit's."""
+        self.commits[unit] = self.commits[unit] + self.mask.flags
 
-    def run(
-        self, kernel: DeviceFunction, arguments: list[Value], strands: list[int] | None = None
-    ) -> None:
-        """Run the batch to its end. `strands` are the sets of threads that take turns."""
+    @np.errstate(all="ignore")  # overflow wraps, and idle threads compute on rubbish
+    def run(self, kernel: DeviceFunction, arguments: list[Value], team: int) -> None:
+        """Run the batch to its end. With clocks, teams of so many threads take turns."""
 
         def strand(bits: int) -> Iterator[Fault]:
-            self.mask, self.callers, self.line = self.mask_of(bits), (), None
+            self.mask, self.callers, self.memory.line = self.mask_of(bits), (), None
             for why in self.call(kernel, arguments):
                 self._locate(why)
                 if not isinstance(why, Blocked):
                     raise why
                 yield why
 
-        running = [strand(bits) for bits in strands or [self.batch.everyone]]
+        strands = self.batch.strands(team) if self.clocks else [self.batch.everyone]
+        running = list(map(strand, strands))
         try:
             while running:
                 steps = self.steps
                 waits = {each: why for each in running if (why := next(each, None))}
                 running = list(waits)
                 if waits and steps == self.steps and all(why.message for why in waits.values()):
-                    raise self._impasse(list(waits.values()))
+                    raise self._deadlock(list(waits.values()))
         except Fault as fault:
             raise self._report(fault) from None
 
-    def _impasse(self, waits: list[Fault]) -> Impasse:
+    def _deadlock(self, waits: list[Fault]) -> Fault:
         """Blame the wait with the most definite cause, and list those on other lines."""
         blamed = min(waits, key=lambda why: why.kind == "deadlock")
         others = {why.message: why for why in reversed(waits) if why.message != blamed.message}
@@ -135,14 +131,12 @@ class Machine:
             where = ", called on ".join(dict.fromkeys(lines))
             blamed.hint += f"\n  Meanwhile {self._who(why)}{why.message[:-1]} ({where})."
         blamed.hint = blamed.hint.strip()
-        return Impasse(self._report(blamed))
+        return blamed
 
-    def call(
-        self, function: DeviceFunction, arguments: list[Value]
-    ) -> Generator[Fault, None, Value]:
-        if self.depth == CALL_DEPTH:
+    def call(self, function: DeviceFunction, arguments: list[Value]) -> Waiting:
+        if len(self.callers) == CALL_DEPTH:
             raise self._too_long(f"is {CALL_DEPTH} calls deep.", "Does the recursion end?")
-        mask, line, callers = self.mask, self.line, self.callers
+        mask, line, callers = self.mask, self.memory.line, self.callers
         registers = function.constants | dict(zip(function.parameters, arguments, strict=True))
         frame = CallFrame(function, registers, (*callers, line), {0: mask.bits}, {0: self.steps})
         paused: list[tuple[int, Iterator[Fault], Fault]] = []
@@ -163,35 +157,36 @@ class Machine:
             if why := (yield from _until_paused(rest)):
                 paused.append((position, rest, why))
         self.mask, self.callers = mask, callers
-        if self.depth > RECURSION and self.steps - frame.started[0] > self.limit:
+        if len(self.callers) > RECURSION and self.steps - frame.started[0] > self.limit:
             raise self._too_long("is still in this call at the step limit.", "Does it end?")
-        self.line = line
+        self.memory.line = line
         return registers.get(RETURNED)
 
     @staticmethod
     def _may_overtake(function: DeviceFunction, position: int, paused: int) -> bool:
         """Whether a block may run before paused threads: not if it ends the call or their loop."""
         block = function.blocks[position]
-        ends_their_loop = block.repeats is not None and block.repeats <= paused
+        ends_their_loop = block.loop is not None and block.loop.start <= paused
         return position >= 0 and bool(block.targets) and not ends_their_loop
 
     def _run_block(self, frame: CallFrame, position: int) -> Iterator[Fault]:
         block, registers, waiting = frame.function.blocks[position], frame.registers, frame.waiting
         mask = self.mask = self.mask_of(waiting.pop(position))
-        self.callers = frame.callers
+        self.callers, memory = frame.callers, self.memory
         for step, line in block.steps:
-            self.line = line or self.line
+            memory.line = line or memory.line
             if task := step(self, registers):
                 for why in task:
+                    state = self.mask, self.callers, memory.line  # which others change meanwhile
                     yield why
-                    self.mask, self.callers, self.line = mask, frame.callers, line or self.line
-        self.line = block.line or self.line
-        self.steps += len(block.steps) + 5 + self.memory.steps
-        self.memory.steps = 0
-        if block.repeats is not None:
-            self.end_turn(frame, block.repeats)
+                    self.mask, self.callers, memory.line = state
+        memory.line = block.line or memory.line
+        self.steps += len(block.steps) + 5 + memory.steps
+        memory.steps = 0
+        if block.loop:
+            self.end_turn(frame, block.loop)
 
-        if self.depth == 1 and (block.returns or not block.targets):
+        if len(self.callers) == 1 and (block.returns or not block.targets):
             self.returned |= mask.bits
         for label, bits in block.branch(self, registers):
             target = block.targets[label]
@@ -204,50 +199,46 @@ class Machine:
             if target > position:
                 frame.started[target] = self.steps
             after = frame.function.blocks[target]
-            if self.depth == 1 and after.returns and not after.steps:  # else return;
+            if len(self.callers) == 1 and after.returns and not after.steps:  # else return;
                 self.returned |= bits
 
-    def end_turn(self, frame: CallFrame, loop: int) -> None:
-        """Stop an endless loop. The running threads are about to go back to position `loop`.
+    def end_turn(self, frame: CallFrame, loop: Loop) -> None:
+        """Stop an endless loop. The running threads are about to go back to its start.
 
         A long loop is looked at every half limit. It may go on while the two sides of one of its
         comparisons, such as i < n, keep closing in on each other fast enough.
         """
-        started = frame.started.get(loop, 0)
+        started = frame.started.get(loop.start, 0)
         since, before = frame.gaps.get((loop, started), (started, None))
         if self.steps - since <= self.limit / 2:
             return
         gaps = {}
-        for test in frame.function.blocks[loop].comparisons if before is None else before:
+        for test in loop.comparisons if before is None else before:
             a, b = (plain(frame.registers.get(side, np.int64(0))) for side in test)
             gap = np.broadcast_to(abs(a.astype(float) - b), self.mask.size)
             if before is None or self.mask.pick(gap < PATIENCE * (before[test] - gap)).all():
                 gaps[test] = gap
         if before is not None and not gaps:
-            raise self._too_long(
-                "is still in this loop at the step limit, with its end nowhere near.",
-                "Does the loop end?",
-            )
+            message = "is still in this loop at the step limit, with its end nowhere near."
+            raise self._too_long(message, "Does the loop end?")
         frame.gaps[loop, started] = self.steps, gaps
 
     def known(self, value: Value, use: str) -> Value:
         """Return a value that the running threads depend on, or raise if it is unwritten."""
         if type(value) is not Unwritten:
             return value
-        self.memory.reads.check(self.mask.pick(value.origins), use, self.line)
+        self.memory.reads.check(self.mask.pick(value.origins), use, self.memory.line)
         return value.value
 
     def _too_long(self, message: str, hint: str) -> Fault:
         return Fault("step_limit", message, first(self.mask.bits), hint)
 
     def _who(self, fault: Fault) -> str:
-        if fault.thread is None:
-            return ""
-        return f"{self.batch.describe(self.batch.slot(fault.thread))} "
+        return "" if fault.thread is None else f"{self.batch.describe(fault.thread)} "
 
     def _locate(self, fault: Fault) -> None:
         if fault.line is None:
-            fault.line, fault.callers = self.line, self.callers
+            fault.line, fault.callers = self.memory.line, self.callers
 
     def _report(self, fault: Fault) -> KernelError:
         self._locate(fault)

@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
+import numpy as np
+
 from convlab_sim.arrays import GAP
 from convlab_sim.compiler import ENTRY, compile_to_ir, no_such_kernel
 from convlab_sim.debug import DebugInfo, Parameter
@@ -25,7 +27,7 @@ class Variable:
     name: str
     space: str
     type: Type
-    initial: Value  # its bytes; None for shared memory
+    initial: Value  # its bytes, of which shared memory has none
     dynamic: bool  # extern __shared__
     start: int = 0  # its 32-bit address, if it is in shared memory
     struct: Parameter | None = None  # its elements' type, if it is a shared array of structs
@@ -129,13 +131,13 @@ def _variable(symbol: str, definition: str | None, names: Names, debug: DebugInf
     if space == "shared":
         found = re.search(r'%"?(?:struct|union|class)\.(?:\w+::)*(\w+)', rest)
         struct = debug.struct(found[1], type.shape_and_itemsize()[1]) if found else None
-        return Variable(name, space, type, None, external, struct=struct)
+        return Variable(name, space, type, np.zeros(0, np.uint8), external, struct=struct)
     if type.size > MAX_VARIABLE_BYTES:
         raise Fault("launch", f"{name} has more array elements than the simulator takes.")
     if external:  # threadIdx and its kin, used as a whole: they hold nothing
         if type.size > 1 or type.dtype is not None or type.element:
             raise Fault("compile", f"{name} is declared extern, but never defined.")
-        return Variable(name, "literal", type, type.padding().view("u1"), False)
+        return Variable(name, "literal", type, np.zeros(type.size, np.uint8), False)
     return Variable(name, space, type, reader.operand(type).constant.reshape(-1).view("u1"), False)
 
 

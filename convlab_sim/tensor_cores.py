@@ -14,7 +14,7 @@ from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine
 from convlab_sim.threads import WARP, Mask, to_bits
-from convlab_sim.unwritten import marked, moved, origins_of, plain
+from convlab_sim.unwritten import marked_bytes, plain_bytes
 from convlab_sim.warps import require_whole_warps
 
 PIECE = 16  # the bytes that a lane moves at once
@@ -74,95 +74,109 @@ def holdings(fragment: Fragment) -> Value:
     return np.hstack([piece.reshape(WARP, each) for piece in pieces])
 
 
-def multiply(machine: Machine, operands: dict[Fragment, Value], d_type: str) -> Value:
-    """From each lane's bytes of a, b and c, in that order, to its bytes of d."""
-    a, b, c = (gathered(fragment, data) for fragment, data in operands.items())
-    left, _, sums = operands
-    machine.steps += 200
-    machine.memory.note_product(sums.M * sums.N * sums.K, machine.mask)
-    return dealt(sums._replace(type=d_type), product(a, b, c, left.type, d_type))
+def gathered(fragment: Fragment, data: Value) -> Value:
+    """From each lane's bytes to (warps, rows, columns, bytes)."""
+    order = holdings(fragment).ravel().argsort()
+    elements = data[:, : fragment.lane_bytes].reshape(-1, len(order), fragment.itemsize)
+    return elements.take(order, axis=1).reshape(-1, *fragment.shape, fragment.itemsize)
+
+
+def dealt(fragment: Fragment, matrices: Value) -> Value:
+    """The inverse of gathered."""
+    elements = matrices.reshape(len(matrices), -1, fragment.itemsize)
+    return elements.take(holdings(fragment), axis=1).reshape(-1, fragment.lane_bytes)
 
 
 def product(a: Value, b: Value, c: Value, type: str, d_type: str, sign: int = 1) -> Value:
     """sign * a @ b + c, on bytes of shape (warps, rows, columns, itemsize)."""
-    c_type = "f16" if plain(c).shape[-1] == 2 else "f32"
+    c_type = "f16" if c.shape[-1] == 2 else "f32"
     total = sign * _numbers(a, type) @ _numbers(b, type) + _numbers(c, c_type)
     d = total.astype(f"f{ITEMSIZES[d_type]}")[..., None].view(np.uint8)
-    if all(m is plain(m) for m in (a, b, c)):
+    if a.dtype == b.dtype == c.dtype == np.uint8:
         return d
-    a, b, c = ((origins_of(m) + np.zeros(plain(m).shape, int)).max(-1) for m in (a, b, c))
+    a, b, c = (each.max(axis=3).astype(np.int64) >> 8 for each in (a, b, c))
     origins = np.maximum(np.maximum(a.max(2)[:, :, None], b.max(1)[:, None]), c)
-    return marked(d, origins[..., None].repeat(d.shape[-1], -1))
+    return marked_bytes(d, origins[..., None])
 
 
 def _numbers(data: Value, type: str) -> Value:
-    bits = plain(data).view(f"u{ITEMSIZES[type]}")[..., 0]
+    bits = plain_bytes(data).view(f"u{ITEMSIZES[type]}")[..., 0]
     if type == "bf16":
         bits = bits.astype(np.uint32) << 16
     elif type == "tf32":  # the tensor cores ignore a float's last 13 bits
         bits = bits >> 13 << 13
-    return bits.view(f"f{bits.itemsize}").astype(float, order="C")
+    return bits.view(f"f{bits.itemsize}").astype(float)
 
 
-def load_matrices(machine: Machine, rows: Value, count: int, transposed: bool) -> Value:
+def _multiply(machine: Machine, operands: dict[Fragment, Value], d_type: str) -> Value:
+    """From each lane's bytes of a, b and c, in that order, to its bytes of d."""
+    a, b, c = (gathered(fragment, data) for fragment, data in operands.items())
+    left, _, sums = operands
+    machine.steps += 200
+    machine.memory.note_product("mma", sums.M, sums.N, sums.K, machine.mask)
+    return dealt(sums._replace(type=d_type), product(a, b, c, left.type, d_type))
+
+
+def mma(machine: Machine, to: Value, *given: Value, K: str, d: str, type: str, c: str) -> Value:
+    require_whole_warps(machine, "mma.sync")
+    fragments = [Fragment(role, 16, 8, int(K), c if role == "c" else type) for role in "abc"]
+    data = list(map(machine.mask.to_bytes, given))
+    if [each.shape[1] for each in data] != [each.lane_bytes for each in fragments]:
+        counts = ", ".join(str(each.lane_bytes // 4) for each in fragments)
+        raise Fault("compile", f"This mma.sync needs {counts} registers for its a, b and c.")
+    return machine.mask.to_words(_multiply(machine, dict(zip(fragments, data, strict=True)), d))
+
+
+def load_matrices(
+    machine: Machine, to: Value, rows: Value, *, count: str, transposed: str
+) -> Value:
     """ldmatrix: lanes 8i to 8i + 7 each name a row of the 8 x 8 matrix that goes to register i."""
-    require_whole_warps(machine, "ldmatrix")
-    naming = machine.mask_of(machine.mask.bits & _first_lanes(machine, 8 * count))
-    machine.memory.require_space("shared", rows, naming, "gives ldmatrix", PIECE)
+    n = int(count)
+    data = machine.memory.read(rows, PIECE, _naming_rows(machine, "ldmatrix", rows, n))
+    machine.batch.pass_barrier(machine.mask)
     order = (0, 3, 2, 1, 4) if transposed else (0, 2, 3, 1, 4)
-
-    def deal(data: Value) -> Value:
-        squares = data.reshape(-1, count, 8, 8, 2).transpose(order)  # warp, g, 2t + i, register
-        return squares.reshape(-1, 2, count, 2).swapaxes(1, 2).reshape(-1, 4 * count)
-
-    data = machine.memory.read(rows, PIECE, naming)
-    machine.batch.pass_barrier(machine.mask)
-    return moved(deal, data)
+    squares = data.reshape(-1, n, 8, 8, 2).transpose(order)  # warp, g, 2t + i, register
+    return machine.mask.to_words(squares.reshape(-1, 2, n, 2).swapaxes(1, 2).reshape(-1, 4 * n))
 
 
-def store_matrices(machine: Machine, rows: Value, data: Value, transposed: bool) -> None:
+def store_matrices(
+    machine: Machine, rows: Value, given: Value, *, count: str, transposed: str
+) -> None:
     """stmatrix, which undoes ldmatrix."""
-    require_whole_warps(machine, "stmatrix")
-    count = plain(data).shape[1] // 4
-    naming = machine.mask_of(machine.mask.bits & _first_lanes(machine, 8 * count))
-    machine.memory.require_space("shared", rows, naming, "gives stmatrix", PIECE)
-
-    def collect(data: Value) -> Value:
-        squares = data.reshape(-1, 8, 4, count, 4).transpose(0, 3, 1, 2, 4).reshape(-1, 8, 8, 2)
-        return (squares.swapaxes(1, 2) if transposed else squares).reshape(-1, PIECE)
-
-    machine.memory.write(rows, moved(collect, data), naming)
+    naming = _naming_rows(machine, "stmatrix", rows, int(count))
+    words = machine.mask.to_bytes(given).reshape(-1, 8, 4, int(count), 4)
+    squares = words.transpose(0, 3, 1, 2, 4).reshape(-1, 8, 8, 2)
+    data = squares.swapaxes(1, 2) if transposed else squares
+    machine.memory.write(rows, data.reshape(-1, PIECE), naming)
     machine.batch.pass_barrier(machine.mask)
+
+
+def _naming_rows(machine: Machine, what: str, rows: Value, count: int) -> Mask:
+    """Check an ldmatrix or an stmatrix, and return the lanes that name its rows."""
+    require_whole_warps(machine, what)
+    naming = _first_lanes(machine, 8 * count)
+    machine.memory.require_space("shared", rows, naming, f"gives {what}", PIECE)
+    return naming
 
 
 def load(machine: Machine, to: Value, tile: Value, *how: Value) -> None:
     fragment, addresses, order, mask = _pieces(machine, "load_matrix_sync", tile, *how)
-    pieces = [machine.memory.read(at, order.shape[2] * fragment.itemsize, mask) for at in addresses]
+    warps, width = len(machine.mask.threads) // WARP, order.shape[2] * fragment.itemsize
+    pieces = [machine.memory.read(at, width, mask).reshape(warps, -1) for at in addresses]
     machine.batch.pass_barrier(machine.mask)
-    warps = len(machine.mask.threads) // WARP
-
-    def arrange(*pieces: Value) -> Value:
-        flat = np.hstack([piece.reshape(warps, -1) for piece in pieces])
-        return flat.reshape(warps, -1, fragment.itemsize)[:, order.argsort(None)]
-
-    data = dealt(fragment, moved(arrange, *pieces))
-    if (
-        fragment.role != "c" and fragment.type == "f16"
-    ):  # x[] has room for 16, and repeats what the lane holds
-        data = moved(lambda held: np.tile(held, 32 // fragment.lane_bytes), data)
+    elements = np.hstack(pieces).reshape(warps, -1, fragment.itemsize)
+    data = dealt(fragment, elements[:, order.argsort(None)])
+    if fragment.role != "c" and fragment.type == "f16":
+        data = np.tile(data, 32 // fragment.lane_bytes)  # x[] has room for 16, and repeats them
     _put(machine, to, data)
 
 
 def store(machine: Machine, source: Value, tile: Value, *how: Value) -> None:
     fragment, addresses, order, mask = _pieces(machine, "store_matrix_sync", tile, *how)
-    matrix = gathered(fragment, _get(machine, source, fragment))
-    for elements, at in zip(order, addresses, strict=True):
-
-        def piece(data: Value, elements: Value = elements) -> Value:
-            chosen = data.reshape(len(data), -1, fragment.itemsize)[:, elements]
-            return chosen.reshape(len(mask.threads), -1)
-
-        machine.memory.write(at, moved(piece, matrix), mask)
+    matrices = gathered(fragment, _get(machine, source, fragment))
+    elements = matrices.reshape(len(matrices), -1, fragment.itemsize)
+    for chosen, at in zip(order, addresses, strict=True):
+        machine.memory.write(at, elements[:, chosen].reshape(len(mask.threads), -1), mask)
 
 
 def multiply_fragments(
@@ -172,7 +186,7 @@ def multiply_fragments(
     M, type, d_type, c_type = map(int, how)
     fragments = [_wmma(role, M, type, c_type if role == "c" else type) for role in "abc"]
     operands = {f: _get(machine, at, f) for f, at in zip(fragments, (a, b, c), strict=True)}
-    _put(machine, d, multiply(machine, operands, list(ITEMSIZES)[d_type]))
+    _put(machine, d, _multiply(machine, operands, list(ITEMSIZES)[d_type]))
 
 
 def _wmma(role: str, M: int, operands: int, type: int) -> Fragment:
@@ -223,41 +237,19 @@ def _pieces(
     places = places.swapaxes(1, 2).reshape(-1, lanes, each)
     line, place = np.divmod(places[:, np.arange(mask.size) % lanes, 0], lines.shape[1])
     addresses = list(tile + (line * stride + place) * itemsize)
-    naming = machine.mask_of(mask.bits & _first_lanes(machine, lanes))
-    return fragment, addresses, lines.ravel()[places], naming
+    return fragment, addresses, lines.ravel()[places], _first_lanes(machine, lanes)
 
 
-def _first_lanes(machine: Machine, count: int) -> int:
-    return to_bits(np.arange(machine.mask.size) % WARP < count)
-
-
-def gathered(fragment: Fragment, data: Value) -> Value:
-    """From each lane's bytes to (warps, rows, columns, bytes)."""
-    order = holdings(fragment).ravel().argsort()
-
-    def gather(data: Value) -> Value:
-        elements = data[:, : fragment.lane_bytes].reshape(-1, len(order), fragment.itemsize)
-        return elements.take(order, axis=1).reshape(-1, *fragment.shape, fragment.itemsize)
-
-    return moved(gather, data)
-
-
-def dealt(fragment: Fragment, matrices: Value) -> Value:
-    def deal(data: Value) -> Value:
-        elements = data.reshape(len(data), -1, fragment.itemsize)
-        return elements.take(holdings(fragment), axis=1).reshape(-1, fragment.lane_bytes)
-
-    return moved(deal, matrices)
+def _first_lanes(machine: Machine, count: int) -> Mask:
+    return machine.mask_of(machine.mask.bits & to_bits(machine.batch.rank % WARP < count))
 
 
 def _get(machine: Machine, address: Value, fragment: Fragment) -> Value:
     width = min(PIECE, fragment.lane_bytes)
     offsets = range(0, fragment.lane_bytes, width)
-    pieces = [machine.memory.read(address + at, width, machine.mask) for at in offsets]
-    return moved(lambda *each: np.hstack(each), *pieces)
+    return np.hstack([machine.memory.read(address + at, width, machine.mask) for at in offsets])
 
 
 def _put(machine: Machine, address: Value, data: Value) -> None:
-    for at in range(0, plain(data).shape[1], PIECE):
-        piece = moved(lambda whole, at=at: whole[:, at : at + PIECE], data)
-        machine.memory.write(address + at, piece, machine.mask)
+    for at in range(0, data.shape[1], PIECE):
+        machine.memory.write(address + at, data[:, at : at + PIECE], machine.mask)

@@ -1,20 +1,17 @@
 """The threads that run together, and sets of them."""
 
 import math
-from functools import cached_property
-from typing import TypeAlias
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
-from convlab_sim.unwritten import Unwritten, moved
+from convlab_sim.unwritten import Unwritten, marked, marked_bytes, origins_of, plain, plain_bytes
 
-WARP = 32
+WARP, WARPGROUP = 32, 128
 Dim3: TypeAlias = tuple[int, int, int]
-
-
-def whole_warps(threads: int) -> int:
-    return threads + -threads % WARP
 
 
 def position(number: Value, size: Dim3) -> tuple[Value, Value, Value]:
@@ -24,6 +21,22 @@ def position(number: Value, size: Dim3) -> tuple[Value, Value, Value]:
 
 def to_bits(flags: Value) -> int:
     return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def first(bits: int) -> int:
+    return (bits & -bits).bit_length() - 1
+
+
+def collapse(values: Value) -> Value:
+    """One scalar if all the values agree, since arithmetic on it is far quicker."""
+    return values[0] if values[0] == values[-1] and (values == values[0]).all() else values
+
+
+def constant(value: Value) -> int:
+    """Return an operand of PTX that all threads must agree on."""
+    if value.ndim:
+        raise Fault("compile", 'This instruction needs a constant, with the constraint "n".')
+    return int(value)
 
 
 class Mask:
@@ -47,6 +60,10 @@ class Mask:
         """The first of these threads in each team of so many, such as a warp."""
         return self.threads[np.diff(self.threads // team, prepend=-1) > 0]
 
+    def teams(self, team: int) -> Value:
+        """For each team of so many threads, whether any of these is in it."""
+        return self.flags.reshape(-1, team).any(axis=1)
+
     def pick(self, value: Value) -> Value:
         """The entries of these threads, always as an array."""
         if not value.ndim:
@@ -61,13 +78,40 @@ class Mask:
         value[self.threads] = picked
         return value
 
+    def register(self, picked: Value) -> Value:
+        """Spread what was loaded, or collapse it. 0.0 == -0.0, so floats that agree may differ."""
+        values = collapse(picked) if picked.dtype.kind in "iub" else picked
+        return self.spread(values) if values.ndim else values
+
     def merge(self, new: Value, old: Value) -> Value:
         """`new` for these threads, and `old` for the others."""
         if isinstance(new, tuple):
             return tuple(map(self.merge, new, old))
         if type(new) is Unwritten or type(old) is Unwritten:
-            return moved(self.merge, new, old)
+            origins = self.merge(origins_of(new), origins_of(old))
+            return marked(self.merge(plain(new), plain(old)), origins)
         return np.where(self.flags, new, old)
+
+    def to_bytes(self, value: Value) -> Value:
+        """The bytes of a register, or of a list of them, with a row for each of these threads."""
+        if isinstance(value, list):
+            return np.hstack([self.to_bytes(each) for each in value])
+        data = self.pick(plain(value))[:, None].view(np.uint8)
+        if type(value) is not Unwritten:
+            return data
+        origins = value.origins[:, None] if value.by_byte is None else value.by_byte
+        return marked_bytes(data, self.pick(origins))
+
+    def from_bytes(self, data: Value, dtype: Any) -> Value:
+        """The inverse of to_bytes, for one register."""
+        value = self.register(plain_bytes(data).view(dtype)[:, 0])
+        if data.dtype == np.uint8 or not (origins := self.spread(data >> 8)).any():
+            return value
+        return Unwritten(value, origins.max(axis=1), origins)
+
+    def to_words(self, data: Value) -> list[Value]:
+        """The inverse of to_bytes, for a list of 32-bit registers."""
+        return [self.from_bytes(word, np.int32) for word in np.hsplit(data, data.shape[1] // 4)]
 
 
 class Pieces(Mask):
@@ -76,46 +120,45 @@ class Pieces(Mask):
     `threads` has an entry for each access. In shared memory, `stamps` say when they end.
     """
 
-    def __init__(self, threads: Value, stamps: Value = None) -> None:
+    def __init__(self, threads: Value, stamps: Value = 0) -> None:
         self.threads, self.size = threads, len(threads)
-        self.stamps = None if stamps is None else np.broadcast_to(stamps, self.size)
-
-
-def first(bits: int) -> int:
-    return (bits & -bits).bit_length() - 1
+        self.stamps = np.broadcast_to(stamps, self.size)
 
 
 class Batch:
-    """Some blocks. Each is padded to whole warps with threads that never run."""
+    """`count` blocks from place `start` of `order`, the numbers of all that the launch runs.
 
-    def __init__(self, grid: Dim3, block: Dim3, blocks: range) -> None:
-        self.grid, self.block, self.blocks = grid, block, blocks
+    Each is padded to whole warps with threads that never run.
+    """
+
+    def __init__(
+        self, grid: Dim3, block: Dim3, order: Value, start: int = 0, count: int | None = None
+    ) -> None:
+        self.grid, self.block, self.order, self.blocks = grid, block, order, order[start:][:count]
         self.block_threads = math.prod(block)
-        self.slots = whole_warps(self.block_threads)
-        self.size = self.slots * len(blocks)
-        self.start = self.slots * blocks.start  # the slots of earlier batches
+        self.slots = self.block_threads + -self.block_threads % WARP
+        self.size = self.slots * len(self.blocks)
+        self.start = self.slots * start  # the slots of earlier batches
         self.block_of, self.rank = np.divmod(np.arange(self.size), self.slots)
         self.everyone = to_bits(self.rank < self.block_threads)
+        self.mask_of = lru_cache(maxsize=64)(partial(Mask, size=self.size))
 
         self.builtins: dict[str, Value] = {}
-        for name, values in {
-            "threadIdx": position(self.rank % self.block_threads, block),
-            "blockIdx": position(self.block_of * blocks.step + blocks.start, grid),
-            "blockDim": block,
-            "gridDim": grid,
-        }.items():
-            for axis, value in zip("xyz", values, strict=True):
-                self.builtins[f"{name}.{axis}"] = collapse(np.array(value, np.int32, ndmin=1))
+        self.place("threadIdx", position(self.rank % self.block_threads, block))
+        self.place("blockIdx", position(self.blocks[self.block_of], grid))
+        self.place("blockDim", block)
+        self.place("gridDim", grid)
 
         # When each thread last passed a __syncthreads, and either that or a __syncwarp.
         self.clock = 1
-        self.block_epoch = np.ones(self.size, np.int64)
-        self.warp_epoch = np.ones(self.size, np.int64)
+        self.block_epoch, self.warp_epoch = np.ones((2, self.size), np.int64)
         self.together: Value = None  # after part of a warp has: when each last met each lane
-        self.commits = np.zeros(self.size, np.int64)  # of groups of asynchronous copies
-        self.store_commits, self.wgmma_commits = np.zeros((2, self.size), np.int64)
-        self.wgmma_group = self.wgmma_commits.copy()  # which group its latest wgmma belongs to
-        self.copying: Value = None  # for each block, whether any such copy is in flight
+        self.copying = 0  # the threads that have an asynchronous copy in flight
+
+    def place(self, name: str, values: Any) -> None:
+        """Give a built-in variable its x, y and z."""
+        for axis, value in zip("xyz", values, strict=True):
+            self.builtins[f"{name}.{axis}"] = collapse(np.array(value, np.int32, ndmin=1))
 
     def pass_barrier(self, mask: Mask, lanes: Value = -1, whole_block: bool = False) -> None:
         """Order the accesses that these threads have made before those that they will make."""
@@ -136,16 +179,8 @@ class Batch:
         starts = np.where(self.rank < whole, self.rank // team * team, self.rank // WARP * WARP)
         return [to_bits(starts == start) & self.everyone for start in np.unique(starts)]
 
-    def slot(self, thread: int) -> int:
-        """Where one of these threads comes in the whole launch."""
-        return self.blocks[thread // self.slots] * self.slots + thread % self.slots
-
-    def describe(self, slot: int) -> str:
-        """A thread of any batch, as blockIdx and threadIdx would give it."""
-        block, rank = divmod(int(slot), self.slots)
-        return f"thread {position(rank, self.block)} of block {position(block, self.grid)}"
-
-
-def collapse(values: Value) -> Value:
-    """One scalar if all the values agree, since arithmetic on it is far quicker."""
-    return values[0] if values[0] == values[-1] and (values == values[0]).all() else values
+    def describe(self, thread: int) -> str:
+        """Name a thread as blockIdx and threadIdx would. One of an earlier batch is negative."""
+        place, rank = divmod(self.start + int(thread), self.slots)
+        block = position(int(self.order[place]), self.grid)
+        return f"thread {position(rank, self.block)} of block {block}"

@@ -1,25 +1,66 @@
 """What a simulated launch did to memory."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from convlab_sim import counters
-from convlab_sim.counters import KEPT_THREADS, Counter
-from convlab_sim.threads import WARP, Dim3, whole_warps
+from convlab_sim.access import LOADS, Access
+from convlab_sim.arrays import Array
+from convlab_sim.ir import Value
+from convlab_sim.threads import WARP, Batch, Dim3
+from convlab_sim.traffic import request_counts
 
 ACCESSES = ("load", "store", "atomic")
 COLUMNS = ("loads", "stores", "requests", "sectors", "bank_conflicts")
+KEPT_THREADS = 4096  # each lane's address is kept for the threads before this one,
+KEPT_INSTRUCTIONS = 2048  # and for an array's first so many loads and stores
 
 
-@dataclass(frozen=True)
+@dataclass
 class TracedArray:
+    """One array of a launch, and its counts."""
+
     space: str  # "global", "shared" or "constant"
     shape: tuple[int, ...]
     itemsize: int
+
+    def __post_init__(self) -> None:
+        self.reads, self.writes = np.zeros(self.shape, np.int64), np.zeros(self.shape, np.int64)
+        self.writer = np.zeros(self.shape, np.int32)  # the last one's number + 1
+        self.totals: Counter[tuple[int, str, str]] = Counter()  # by line, access and count
+        self.kept: list[tuple[int, str, int, Value, Value]] = []  # with width, slots and offsets
+
+    def count(self, access: Access, batch: Batch) -> None:
+        threads, offsets, width, counts = access.threads, access.offsets, access.width, {}
+        kind = "load" if access.kind in LOADS else access.kind
+        elements, each = offsets // self.itemsize, max(1, width // self.itemsize)
+        if each > 1:
+            elements = (elements[:, None] + np.arange(each)).ravel()
+        if kind != "store":
+            np.add.at(self.reads.reshape(-1), elements, 1)
+            counts["loads"] = len(elements)
+        if kind != "load":
+            np.add.at(self.writes.reshape(-1), elements, 1)
+            counts["stores"] = len(elements)
+            numbers = batch.blocks[batch.block_of[threads]] * batch.block_threads
+            self.writer.reshape(-1)[elements] = (numbers + batch.rank[threads]).repeat(each) + 1
+        if access.kind == "copy":
+            counts["copies"] = len(elements)
+
+        if access.stamps is None or self.space != "shared":  # where TMA and wgmma make no requests
+            counts |= request_counts(self.space, threads, offsets, width)
+            if batch.copying and (self.space, kind) == ("shared", "load"):
+                copying = batch.mask_of(batch.copying).teams(batch.slots)
+                counts["loads_during_copies"] = each * int(copying[batch.block_of[threads]].sum())
+            if batch.start < KEPT_THREADS and len(self.kept) < KEPT_INSTRUCTIONS:
+                end = np.searchsorted(threads, KEPT_THREADS - batch.start)
+                slots = (threads[:end] + batch.start).astype(np.int16)
+                self.kept.append((access.line, kind, width, slots, offsets[:end].astype(np.int32)))
+        for what, count in counts.items():
+            self.totals[access.line, kind, what] += count
 
 
 @dataclass(frozen=True)
@@ -31,8 +72,8 @@ class Request:
     elements: tuple[int | None, ...]  # each lane's first flat index; None for an idle lane
     offsets: tuple[int | None, ...]  # the same places, in bytes
     width: int  # the bytes that each lane moves
-    sectors: int
-    bank_conflicts: int
+    sectors: int = 0
+    bank_conflicts: int = 0
 
 
 class Trace:
@@ -42,21 +83,19 @@ class Trace:
     bank conflicts over shared memory. `line` and `access` narrow it.
     """
 
-    def __init__(
-        self,
-        name: str,
-        grid: Dim3,
-        block: Dim3,
-        counted: dict[str, Counter],
-        output: str,
-        tensor_multiplications: int = 0,
-    ) -> None:
-        self.name, self.grid, self.block, self.output = name, grid, block, output
-        self.arrays = {key: TracedArray(c.space, c.shape, c.itemsize) for key, c in counted.items()}
-        self.tensor_multiplications = tensor_multiplications
-        self._counters = counted
-        slots = whole_warps(math.prod(block))
-        self.kept_warps = min(math.prod(grid), KEPT_THREADS // slots), slots // WARP
+    def __init__(self, name: str, grid: Dim3, block: Dim3) -> None:
+        self.name, self.grid, self.block = name, grid, block
+        self.arrays: dict[str, TracedArray] = {}
+        self.output, self.tensor_multiplications = "", 0
+        warps = math.ceil(math.prod(block) / WARP)
+        self.kept_warps = min(math.prod(grid), KEPT_THREADS // WARP // warps), warps
+
+    def add(self, array: Array, shape: tuple[int, ...]) -> TracedArray:
+        """Start to count an array's accesses."""
+        name = array.name
+        while name in self.arrays:  # two functions may each have a __shared__ tile
+            name += "'"
+        return self.arrays.setdefault(name, TracedArray(array.space, shape, array.itemsize))
 
     def loads(self, array: str | None = None, *, line: int | None = None) -> int:
         """Elements read, over all threads. A float4 from an array of floats is four."""
@@ -94,96 +133,81 @@ class Trace:
 
     def lines(self, array: str) -> list[int]:
         """The source lines that touched an array."""
-        return sorted({line for line, _, _ in self._counter(array).totals})
+        return sorted({line for line, _, _ in self._traced(array).totals})
 
     def read_counts(self, array: str) -> NDArray[np.int64]:
         """How often each element was read, in the array's shape. Shared memory sums its blocks."""
-        return self._counter(array).reads.copy()
+        return self._traced(array).reads.copy()
 
     def write_counts(self, array: str) -> NDArray[np.int64]:
-        return self._counter(array).writes.copy()
+        return self._traced(array).writes.copy()
 
     def writers(self, array: str) -> NDArray[np.int32]:
         """Who last wrote each element: block number * threads in a block + thread number, or -1."""
-        return self._counter(array).writer - 1
+        return self._traced(array).writer - 1
 
     def never_written(self, array: str) -> list[tuple[int, ...]]:
         """The index of each element that no thread wrote."""
-        return list(map(tuple, np.argwhere(self._counter(array).writes == 0).tolist()))
+        return list(map(tuple, np.argwhere(self._traced(array).writes == 0).tolist()))
 
     def warp_requests(self, array: str, block: int = 0, warp: int = 0) -> list[Request]:
         """One warp's requests to an array, in order. Blocks are numbered with x fastest."""
-        counter, (blocks, warps) = self._counter(array), self.kept_warps
+        traced, (blocks, warps) = self._traced(array), self.kept_warps
         if block not in range(blocks) or warp not in range(warps):
             raise IndexError(
                 f"The trace has the lanes of blocks 0 to {blocks - 1}, each with warps 0 to "
                 f"{warps - 1}, not of block {block}, warp {warp}."
             )
         start, requests = (block * warps + warp) * WARP, []
-        for event in counter.events:
-            low, high = np.searchsorted(event.slots, [start, start + WARP])
+        for line, access, width, slots, all_offsets in traced.kept:
+            low, high = np.searchsorted(slots, [start, start + WARP])
             if low == high:
                 continue
-            lanes = event.slots[low:high].astype(np.int64) - start
-            offsets = event.offsets[low:high].astype(np.int64)
+            lanes, offsets = slots[low:high] - np.int64(start), all_offsets[low:high]
             by_lane = dict(zip(lanes.tolist(), offsets.tolist(), strict=True))
             places = tuple(map(by_lane.get, range(WARP)))
-            shared = counter.space == "shared"
-            requests.append(
-                Request(
-                    event.line,
-                    event.access,
-                    tuple(at and at // counter.itemsize for at in places),
-                    places,
-                    event.width,
-                    counters.sectors(offsets, lanes) if counter.space == "global" else 0,
-                    counters.bank_conflicts(offsets, lanes, event.width) if shared else 0,
-                )
-            )
+            elements = tuple(at and at // traced.itemsize for at in places)
+            counts = request_counts(traced.space, lanes, offsets, width)
+            del counts["requests"]
+            requests.append(Request(line, access, elements, places, width, **counts))
         return requests
 
     def __repr__(self) -> str:
-        rows: list[list[Any]] = [["array", "memory", "line"]]
-        rows[0] += [column.replace("_", " ") for column in COLUMNS]
+        rows = [["array", "memory", "line", *(column.replace("_", " ") for column in COLUMNS)]]
         notes = []
-        for name, counter in self._counters.items():
+        for name, traced in self.arrays.items():
+            applies = {
+                "sectors": traced.space == "global",
+                "bank_conflicts": traced.space == "shared",
+            }
             for line in self.lines(name):
-                totals = [self._total(column, name, line, None) for column in COLUMNS]
-                rows.append([name, counter.space, line, *(f"{total:,}" for total in totals)])
-                if counter.space != "global":
-                    rows[-1][-2] = ""
-                if counter.space != "shared":
-                    rows[-1][-1] = ""
-            missed = counter.writes == 0
-            if counter.space == "global" and missed.any() and not missed.all():
-                index = ", ".join(map(str, np.unravel_index(missed.argmax(), counter.shape)))
-                notes.append(
-                    f"{name}: {missed.sum():,} of {missed.size:,} elements never written, "
-                    f"first {name}[{index}]"
-                )
-        widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
-        table = [
-            "  ".join(
-                f"{cell:{'<' if i < 2 else '>'}{widths[i]}}" for i, cell in enumerate(row)
-            ).rstrip()
-            for row in rows
-        ]
+                totals = {what: f"{self._total(what, name, line, None):,}" for what in COLUMNS}
+                cells = [total if applies.get(what, True) else "" for what, total in totals.items()]
+                rows.append([name, traced.space, str(line), *cells])
+            missed = traced.writes == 0
+            if traced.space == "global" and missed.any() and not missed.all():
+                index = ", ".join(map(str, np.unravel_index(missed.argmax(), traced.shape)))
+                share = f"{missed.sum():,} of {missed.size:,}"
+                notes.append(f"{name}: {share} elements never written, first {name}[{index}]")
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        form = "  ".join(f"{{:{'<' if i < 2 else '>'}{width}}}" for i, width in enumerate(widths))
+        table = [form.format(*row).rstrip() for row in rows]
         return "\n".join([f"{self.name}: grid {self.grid}, block {self.block}", *table, *notes])
 
-    def _counter(self, array: str) -> Counter:
-        if array not in self._counters:
-            known = ", ".join(self._counters) or "none"
+    def _traced(self, array: str) -> TracedArray:
+        if array not in self.arrays:
+            known = ", ".join(self.arrays) or "none"
             raise KeyError(f"The kernel has no array called {array!r}. It has: {known}.")
-        return self._counters[array]
+        return self.arrays[array]
 
     def _total(self, what: str, array: str | None, line: int | None, access: str | None) -> int:
         if access not in (None, *ACCESSES):
             raise ValueError(f"access must be one of {ACCESSES}, not {access!r}.")
         space = "shared" if what in ("bank_conflicts", "loads_during_copies") else "global"
-        chosen = [counter for counter in self._counters.values() if counter.space == space]
+        chosen = [traced for traced in self.arrays.values() if traced.space == space]
         return sum(
             count
-            for counter in (chosen if array is None else [self._counter(array)])
-            for (at, how, kind), count in counter.totals.items()
+            for traced in (chosen if array is None else [self._traced(array)])
+            for (at, how, kind), count in traced.totals.items()
             if kind == what and line in (None, at) and access in (None, how)
         )

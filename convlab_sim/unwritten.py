@@ -1,7 +1,10 @@
 """Values that come from a variable or a cell that nothing has written.
 
-Reading one is harmless if the result is thrown away. So the value goes on, marked with where it
-was read, and is a fault only when it reaches global memory, an address or a branch.
+Reading one is harmless if the result is thrown away. So the value goes on, marked with its origin,
+and is a fault only when it reaches global memory, an address or a branch.
+
+In a register such a value is an `Unwritten`. Bytes are uint8 if all are sound, and else int64 with
+each one's origin above it, so that NumPy moves the origins wherever it moves the bytes.
 """
 
 from collections.abc import Callable
@@ -13,14 +16,17 @@ import numpy as np
 from convlab_sim.errors import Fault, SourceLine
 from convlab_sim.ir import Value
 
-# An origin is one int64: the read's number | a byte offset | the thread that read.
+# An origin is one number: the read's number | a byte offset | the thread that read.
 THREAD_BITS, OFFSET_BITS = 16, 24
+
+# Given a byte offset and a thread, what the thread did, and advice.
+Account = Callable[[int, int], tuple[str, str]]
 
 
 @dataclass(slots=True)
 class Unwritten:
     value: Value
-    origins: Value  # for each thread, or each byte of each thread; 0 where the value is sound
+    origins: Value  # for each thread; 0 where the value is sound
     by_byte: Value = None  # of a register that is only moved, and so may hold one sound half
 
 
@@ -41,16 +47,12 @@ def carry(function: Callable[..., Value], *operands: Value) -> Value:
     return marked(function(*map(plain, operands)), reduce(np.maximum, map(origins_of, operands)))
 
 
-def moved(move: Callable[..., Value], *values: Value) -> Value:
-    """Apply a function that only rearranges elements, and let the marks move with them."""
-    result = move(*map(plain, values))
-    if Unwritten not in map(type, values):
-        return result
-    return marked(result, move(*(origins_of(v) + np.zeros(plain(v).shape, int) for v in values)))
+def marked_bytes(data: Value, origins: Value) -> Value:
+    return origins << 8 | data if origins.any() else data
 
 
-# Given a byte offset and a thread, what the thread did, and advice.
-Account = Callable[[int, int], tuple[str, str]]
+def plain_bytes(data: Value) -> Value:
+    return data.astype(np.uint8, order="C", copy=False)
 
 
 class Reads:

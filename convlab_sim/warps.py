@@ -11,13 +11,17 @@ from convlab_sim.ir import Value
 from convlab_sim.machine import Machine, Waiting
 from convlab_sim.memory import MEMORY_STEPS
 from convlab_sim.threads import WARP, Mask, first, to_bits
-from convlab_sim.unwritten import marked, moved, origins_of, plain
+from convlab_sim.unwritten import marked, origins_of, plain
 
 LANES = np.arange(WARP)
 MOVE_IT = "Move it out of any if or loop that only some of the threads enter."
+WHOLE_WARPS = (
+    "All 32 lanes work on one tile together. Guard by warp, not by thread, and give the block a "
+    "multiple of 32 threads."
+)
 
 
-@dataclass
+@dataclass(eq=False)
 class Arrival:
     """Threads at a warp function. The lanes that they name may come from another branch."""
 
@@ -33,13 +37,13 @@ def sync_threads(machine: Machine, *_: Value) -> Iterator[Fault] | None:
     batch, mask = machine.batch, machine.mask
     machine.steps += MEMORY_STEPS // 2
     team = WARP if machine.clocks else batch.slots
-    expected = mask.flags.reshape(-1, team).any(axis=1).repeat(team)
+    expected = mask.teams(team).repeat(team)
     if missing := to_bits(expected) & batch.everyone & ~machine.returned & ~mask.bits:
         message = "does not reach __syncthreads() with the others of its block."
         stuck = (arrival.fault for arrival in machine.arrivals)
         raise next(stuck, None) or Fault("barrier", message, first(missing), MOVE_IT)
     if machine.clocks:
-        return barriers.named(machine, 0, 0, waits=True)
+        return barriers.named(machine, 0, waits=True)
     batch.pass_barrier(mask, whole_block=True)
     return None
 
@@ -64,6 +68,12 @@ def active_mask(machine: Machine) -> Value:
     return _as_bits(machine.mask.flags)
 
 
+def elect(machine: Machine, results: None, lanes: Value) -> list[Value]:
+    """Return the first of these lanes, and for each thread whether it is that one."""
+    lane = np.bitwise_count((lanes & -lanes) - 1).astype(np.int32)
+    return [lane, np.arange(machine.mask.size) % WARP == lane]
+
+
 def shuffle(
     mode: str, machine: Machine, lanes: Value, value: Value, step: Value, width: Value
 ) -> Waiting:
@@ -84,12 +94,14 @@ def shuffle(
     inside = (source < start + width) & ((source >= start) | (mode == "xor"))
     source = np.where(inside & mask.flags, source, lane)
     givers = threads - lane + source
-    result = moved(lambda values: np.broadcast_to(values, mask.size)[givers], met.value)
-    absent = mask.flags & ~(met.mask.flags[givers] & (lanes >> source & 1 == 1))
-    if not absent.any():
-        return result
-    origins = machine.memory.reads.origins(shuffle, machine.line, _no_part, source, threads)
-    return marked(plain(result), np.where(absent, origins, origins_of(result)))
+    result, origins = (
+        np.broadcast_to(each, mask.size)[givers]
+        for each in (plain(met.value), origins_of(met.value))
+    )
+    if (absent := mask.flags & ~(met.mask.flags[givers] & (lanes >> source & 1 == 1))).any():
+        new = machine.memory.reads.origins(shuffle, machine.memory.line, _no_part, source, threads)
+        origins = np.where(absent, new, origins)
+    return marked(result, origins)
 
 
 def _no_part(lane: int, thread: int) -> tuple[str, str]:
@@ -100,13 +112,8 @@ def require_whole_warps(machine: Machine, what: str) -> None:
     """Raise a fault unless all 32 lanes of each warp are here, as tensor cores need."""
     here = machine.mask.flags.reshape(-1, WARP).sum(axis=1).repeat(WARP)
     if short := to_bits(here < WARP) & machine.mask.bits:
-        raise Fault(
-            "barrier",
-            f"reaches {what} with only {here[first(short)]} of its warp's 32 lanes.",
-            first(short),
-            "All 32 lanes work on one tile together. Guard by warp, not by thread, and give the "
-            "block a multiple of 32 threads.",
-        )
+        message = f"reaches {what} with only {here[first(short)]} of its warp's 32 lanes."
+        raise Fault("barrier", message, first(short), WHOLE_WARPS)
 
 
 def _meet(machine: Machine, what: str, lanes: Value, value: Value) -> Waiting:
@@ -117,9 +124,9 @@ def _meet(machine: Machine, what: str, lanes: Value, value: Value) -> Waiting:
     if not (named := own.mask.pick(lanes) >> threads % WARP & 1).all():
         message = f"reaches {what} with a mask that leaves out its own lane."
         raise Fault("barrier", message, threads[named.argmin()])
-    line = machine.line
+    line = machine.memory.line
     machine.arrivals.append(own)
-    while any(own is each for each in machine.arrivals):
+    while own in machine.arrivals:
         party = [each for each in machine.arrivals if each.what == what]
         mask, lanes, value = party[0].mask, party[0].lanes, party[0].value
         for each in party[1:]:

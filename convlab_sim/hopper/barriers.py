@@ -1,4 +1,7 @@
-"""mbarriers and named barriers, where some of a block's warps wait for others or for TMA."""
+"""mbarriers and named barriers, where some of a block's warps wait for others or for TMA.
+
+With no clocks, as in an estimate, nothing waits.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -6,8 +9,8 @@ from itertools import repeat
 
 import numpy as np
 
-from convlab_sim.arrays import check_bounds, offset_of
-from convlab_sim.clocks import AGENTS, MBARRIER
+from convlab_sim.arrays import offset_of
+from convlab_sim.clocks import AGENTS, FENCED, MBARRIER, WGMMA
 from convlab_sim.errors import Blocked, Fault, unsupported
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine, Waiting
@@ -67,12 +70,15 @@ class Gathering:
 
 def initialise(machine: Machine, addresses: Value, counts: Value) -> None:
     clocks, memory, mask = machine.clocks, machine.memory, machine.mask
+    if not clocks:
+        return
     memory.require_space("shared", addresses, mask, "makes an mbarrier of")
+    for access in memory.accesses("store", addresses, 8, mask):
+        access.check_bounds()
     each = zip(mask.threads, mask.pick(addresses), mask.pick(counts).tolist(), strict=True)
     for thread, address, count in each:
         array, offset, warp = memory.array_at(address), offset_of(address), thread // WARP
         assert array
-        check_bounds("store", array, np.array([offset]), [thread], 8)
         if not 1 <= count <= MOST:
             raise Fault("arguments", f"gives an mbarrier a count of {count}.", thread)
         name = array.element(offset)
@@ -115,8 +121,20 @@ def _by_warp(machine: Machine, addresses: Value) -> Iterator[tuple[int, Value, M
         yield lanes[0] // WARP, lanes, mbarrier_at(machine, lanes[0], address)
 
 
-def arrive(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Waiting:
+def arrive(machine: Machine, to: Value, addresses: Value, n: Value = 1, *, expects: str) -> Waiting:
+    """mbarrier.arrive, whose `n` counts arrivals or, with expect_tx, the bytes of one."""
+    machine.memory.note_wait("mbarrier", machine.mask)
+    return _add(machine, addresses, 1, n) if expects else _add(machine, addresses, n, 0)
+
+
+def expect(machine: Machine, addresses: Value, sizes: Value) -> Iterator[Fault]:
+    yield from _add(machine, addresses, 0, sizes)
+
+
+def _add(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Waiting:
     """Add each thread's arrivals and expected bytes, and return the phase that it arrives in."""
+    if not machine.clocks:
+        return np.int64(0)
     warps = set(machine.mask.leaders(WARP) // WARP)
     if not (np.any(sizes) or warps <= machine.waited):
         yield from _let_others_run(5)  # if a wait is missing, the copy then meets the early read
@@ -140,9 +158,12 @@ def arrive(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> W
     return phases
 
 
-def wait(machine: Machine, addresses: Value, parities: Value) -> Iterator[Fault]:
-    """Wait until the phase of this parity has ended."""
+def wait(machine: Machine, to: Value, addresses: Value, parities: Value, *_limit: Value) -> Waiting:
+    """Wait until the phase of this parity has ended, however long that takes, and return true."""
     clocks, mask = machine.clocks, machine.mask
+    machine.memory.note_wait("mbarrier", mask)
+    if not clocks:
+        return np.True_
     parities, waits = np.broadcast_to(parities, mask.size), []
     for warp, lanes, barrier in _by_warp(machine, addresses):
         ended = int(clocks.known[warp, barrier.agent])  # as far as the warp can know
@@ -169,16 +190,20 @@ def wait(machine: Machine, addresses: Value, parities: Value) -> Iterator[Fault]
         machine.waited.add(warp)
         machine.steps += 1
     machine.batch.pass_barrier(mask)
+    return np.True_
 
 
-def named(machine: Machine, numbers: Value, counts: Value, waits: bool) -> Iterator[Fault]:
+def named(machine: Machine, numbers: Value, counts: Value = 0, *, waits: object) -> Iterator[Fault]:
     """bar.sync and bar.arrive, which count whole warps. __syncthreads() is number 0, count 0."""
     batch, clocks, mask = machine.batch, machine.clocks, machine.mask
+    machine.memory.note_wait("bar", mask)
+    if not clocks:
+        return
     numbers, counts = (np.broadcast_to(each, mask.size) for each in (numbers, counts))
 
     def missing(block: int, gathering: Gathering) -> int:
-        alive = machine.mask_of(batch.everyone & ~machine.returned).flags
-        everyone = WARP * alive.reshape(len(batch.blocks), -1, WARP)[block].any(axis=1).sum()
+        alive = machine.mask_of(batch.everyone & ~machine.returned).teams(WARP)
+        everyone = WARP * alive.reshape(len(batch.blocks), -1)[block].sum()
         return int((gathering.expected or everyone) - gathering.arrived)
 
     joined = []
@@ -202,3 +227,8 @@ def named(machine: Machine, numbers: Value, counts: Value, waits: bool) -> Itera
         clocks.acquire(thread // WARP, gathering.clock)
         machine.steps += 1
     batch.pass_barrier(mask)
+
+
+def proxy_fence(machine: Machine) -> None:
+    for warp in machine.mask.leaders(WARP) // WARP if machine.clocks else ():
+        machine.clocks.known[warp, FENCED:WGMMA] = machine.clocks.release(warp)[:FENCED]

@@ -10,19 +10,7 @@ from convlab_sim.errors import KernelError
 from convlab_sim.ir import Value
 
 PIECE = 16  # bytes. TMA moves, aligns and swizzles in these
-# The simulator's own 128 bytes for a map. Axes go from slowest to fastest, and `rank` are in use.
-RECORD = np.dtype(
-    [
-        ("address", "i8"),
-        ("strides", "i8", 5),
-        ("shape", "i4", 5),
-        ("box", "i2", 5),
-        *((name, "i2", 3) for name in ("lower", "upper", "stride")),
-        *((name, "i2") for name in ("rank", "itemsize", "swizzle", "is_im2col")),
-        ("mark", "S24"),
-    ]
-)
-MARK = b"tensor map"
+MAP_BYTES = 128  # of a CUtensorMap. Here its first eight hold the array's address
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,19 +86,6 @@ class TensorMap:
         size = 1 + np.dot(np.subtract(array.shape, 1), self.strides) // array.itemsize
         bits = array.view(f"u{array.itemsize}")  # as_strided takes only NumPy's own types
         return as_strided(bits, (size,), (array.itemsize,)).view(array.dtype)
-
-    def record(self) -> Value:
-        """The map as a RECORD, but for the address."""
-        array, record = self.array, np.zeros((), RECORD)
-        record["rank"], record["itemsize"] = array.ndim, array.itemsize
-        record["swizzle"], record["mark"] = self.swizzle, MARK
-        record["shape"][: array.ndim], record["strides"][: array.ndim] = array.shape, self.strides
-        record["box"][: len(self.box)] = self.box
-        if self.corners is not None:
-            axes = slice(array.ndim - 2)
-            record["lower"][axes], record["upper"][axes] = self.corners
-            record["stride"][axes], record["is_im2col"] = self.stride, True
-        return record
 
 
 def _need(holds: object, what: str) -> None:

@@ -5,6 +5,7 @@ The bytes move at once. Their stamps (clocks.py) say which wait makes them safe 
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +15,10 @@ from convlab_sim.buffers import as_bytes
 from convlab_sim.clocks import AGENTS, TMA_STORE
 from convlab_sim.errors import Fault
 from convlab_sim.hopper import barriers
-from convlab_sim.hopper.tensor_map import MARK, PIECE, RECORD, swizzled
+from convlab_sim.hopper.tensor_map import PIECE, TensorMap, swizzled
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine
-from convlab_sim.threads import WARP, Pieces
+from convlab_sim.threads import WARP, Pieces, constant
 
 
 class Box(NamedTuple):
@@ -30,56 +31,76 @@ class Box(NamedTuple):
     align: int = PIECE  # in shared memory
 
 
-def plain_box(thread: int, pointer: int, size: int) -> Box:
-    """The box of cp.async.bulk, which needs no map."""
+def load_box(
+    machine: Machine, to: Value, place: Value, barrier: Value, *rest: Value, im2col: str
+) -> None:
+    """`place` is a map and coordinates. In im2col mode, offsets follow the barrier."""
+    offsets = rest[0] if im2col else None
+    _copy(machine, partial(_mapped_box, machine, place, offsets, False), to, barrier)
+
+
+def store_box(machine: Machine, place: Value, source: Value, *_hint: Value, im2col: str) -> None:
+    _copy(machine, partial(_mapped_box, machine, place, [] if im2col else None, True), source)
+
+
+def load_bytes(
+    machine: Machine, to: Value, source: Value, size: Value, barrier: Value, *_hint: Value
+) -> None:
+    _copy(machine, partial(_plain_box, source, size), to, barrier)
+
+
+def store_bytes(machine: Machine, to: Value, source: Value, size: Value, *_hint: Value) -> None:
+    _copy(machine, partial(_plain_box, to, size), source)
+
+
+def _own(thread: int, values: list[Value]) -> list[int]:
+    return [int(value[thread] if value.ndim else value) for value in values]
+
+
+def _plain_box(pointers: Value, sizes: Value, thread: int) -> Box:
+    pointer, size = _own(thread, [pointers, sizes])
     if size <= 0 or size % PIECE:
         raise Fault("arguments", f"asks TMA for {size} bytes, not a multiple of 16.", thread)
     return Box(pointer + np.arange(0, size, PIECE), np.ones(size // PIECE, bool))
 
 
-def mapped_box(
-    machine: Machine,
-    thread: int,
-    map_pointer: int,
-    start: list[int],
-    offsets: list[int] | None,
-    stores: bool = False,
-) -> Box:
-    """The box at `start`. `offsets` is given in im2col mode. Both go from slowest to fastest."""
-    tensor = _map_at(machine, thread, map_pointer)
-    rank, itemsize, box = int(tensor["rank"]), int(tensor["itemsize"]), tensor["box"].tolist()
-    if (rank, tensor["is_im2col"]) != (len(start), offsets is not None):
-        mode = "im2col" if tensor["is_im2col"] else "tiled"
-        message = f"gives TMA a {rank}d map in {mode} mode, which does not suit the instruction."
-        raise Fault("arguments", message, thread)
+def _mapped_box(machine: Machine, place: Value, offsets: Value, stores: bool, thread: int) -> Box:
+    """Work out a thread's box. Its coordinates are turned round, into NumPy's order."""
+    *start, map_pointer = _own(thread, place[::-1])
+    tensor, address = _map_at(machine, thread, map_pointer)
+    shape, itemsize, box = tensor.array.shape, tensor.array.itemsize, tensor.box
+    if (len(shape), tensor.corners is None) != (len(start), offsets is None):
+        kind = f"{len(shape)}d map in {'tiled' if tensor.corners is None else 'im2col'} mode"
+        raise Fault(
+            "arguments", f"gives TMA a {kind}, which does not suit the instruction.", thread
+        )
     if start[-1] * itemsize % PIECE:
         message = f"starts a box at {start[-1]} along its fastest axis, a misaligned address."
         raise Fault("out_of_bounds", message, thread, "It must start at a multiple of 16 bytes.")
-    shape, strides = tensor["shape"][:rank].tolist(), tensor["strides"][:rank].tolist()
     width = math.gcd(PIECE, shape[-1] * itemsize)
     if stores and min(start) < 0:
         raise Fault("out_of_bounds", "starts a TMA store at a negative coordinate.", thread)
-    if stores and width < PIECE and start[-1] + box[rank - 1 if offsets is None else 1] > shape[-1]:
+    if stores and width < PIECE and start[-1] + box[-1] > shape[-1]:
         message = f"has TMA store past the end of a row of {shape[-1] * itemsize} bytes."
         raise Fault("out_of_bounds", message, thread, "It writes whole pieces of 16 bytes.")
     if offsets is None:
-        ranges = [np.arange(first, first + size) for first, size in zip(start, box, strict=False)]
+        ranges = [np.arange(first, first + size) for first, size in zip(start, box, strict=True)]
         indices = list(np.ix_(*ranges[:-1], ranges[-1][:: width // itemsize]))
     else:
-        walk = _walk(tensor, thread, start[:-1], offsets or [0] * (rank - 2))
+        shifts = _own(thread, [machine.known(each, "an address") for each in offsets[::-1]])
+        walk = _walk(tensor, thread, start[:-1], shifts or [0] * (len(shape) - 2))
         indices = [*walk, start[-1] + np.arange(0, box[1], width // itemsize)]
-    pointers, inside = tensor["address"], np.True_
-    for index, size, step in zip(indices, shape, strides, strict=True):
+    pointers, inside = address, np.True_
+    for index, size, step in zip(indices, shape, tensor.strides, strict=True):
         pointers, inside = pointers + index * step, inside & (index >= 0) & (index < size)
-    return Box(pointers.ravel(), inside.ravel(), width, int(tensor["swizzle"]), 128)
+    return Box(pointers.ravel(), inside.ravel(), width, tensor.swizzle, 128)
 
 
-def _map_at(machine: Machine, thread: int, pointer: int) -> Value:
+def _map_at(machine: Machine, thread: int, pointer: int) -> tuple[TensorMap, Value]:
+    """Return the map that a pointer points to, and the address of its array."""
     array, offset = machine.memory.array_at(pointer), offset_of(pointer)
-    if array and array.space in ("literal", "global", "constant"):
-        data = as_bytes(array.storage.data)[offset : offset + RECORD.itemsize]
-        if len(data) == RECORD.itemsize and (tensor := data.view(RECORD)[0])["mark"] == MARK:
-            return tensor
+    if array and offset in array.maps:
+        return array.maps[offset], as_bytes(array.storage.data)[offset:][:8].view(np.int64)[0]
     raise Fault(
         "arguments",
         "gives TMA something that is no tensor map, or a thread's own copy of one.",
@@ -88,16 +109,14 @@ def _map_at(machine: Machine, thread: int, pointer: int) -> Value:
     )
 
 
-def _walk(tensor: Value, thread: int, start: list[int], offsets: list[int]) -> list[Value]:
+def _walk(tensor: TensorMap, thread: int, start: list[int], offsets: list[int]) -> list[Value]:
     """Each pixel's indices in im2col mode. An axis that runs out carries into the one before."""
-    steps: Value = np.arange(tensor["box"][0])[:, None]
+    steps: Value = np.arange(tensor.box[0])[:, None]
     indices: list[Value] = []
-    for axis in reversed(range(len(start) - 1)):
-        first, stride = start[axis + 1], int(tensor["stride"][axis])
-        low, high = (
-            int(tensor["lower"][axis]),
-            tensor["shape"][axis + 1] - 1 + tensor["upper"][axis],
-        )
+    (lower, upper), strides = np.array(tensor.corners), np.resize(tensor.stride, len(offsets))
+    for axis in reversed(range(len(offsets))):
+        first, stride = start[axis + 1], int(strides[axis])
+        low, high = lower[axis], tensor.array.shape[axis + 1] - 1 + upper[axis]
         if not low <= first <= high:
             message = f"starts an im2col copy at {first}, but its corners allow {low} to {high}."
             raise Fault("out_of_bounds", message, thread)
@@ -109,7 +128,7 @@ def _walk(tensor: Value, thread: int, start: list[int], offsets: list[int]) -> l
     return [start[0] + steps, *indices]
 
 
-def copy(
+def _copy(
     machine: Machine, box_of: Callable[[int], Box], shared: Value, barrier: Value = None
 ) -> None:
     """Start each running thread's copy: a load if it names an mbarrier, and else a store."""
@@ -118,9 +137,10 @@ def copy(
         box, start = box_of(thread), int(memory.shared_address(mask.pick(shared)[i]))
         pointers, size = box.pointers[box.inside], len(box.pointers) * box.width
         signalled = None if barrier is None else int(mask.pick(barrier)[i])
-        memory.note_bulk_copy(signalled, thread, pointers, box.width, size)
+        memory.note_bulk_copy(signalled, thread, pointers, box.width)
         if not clocks:
             continue
+        memory.require_space("shared", shared, mask, "gives TMA")
         if start % box.align:
             message = f"gives TMA a misaligned place in shared memory, at byte {start % 1024}."
             hint = f"It must start at a multiple of {box.align} bytes. Use __align__(1024)."
@@ -132,24 +152,20 @@ def copy(
             full = barriers.mbarrier_at(machine, thread, mask.pick(barrier)[i])
             full.copied_bytes += size
             data = np.zeros((len(places), box.width), np.uint8)
-            if len(pointers):
-                data[box.inside] = memory.read(pointers, box.width, in_array, "copy")
+            data[box.inside] = memory.read(pointers, box.width, in_array, "copy")
             stamp = (full.phase + 1) * AGENTS + full.agent
             memory.write(places, data, Pieces(np.full(len(places), thread), stamp))
-        elif len(pointers):
-            group = machine.batch.store_commits[thread] + 1
+        else:
+            group = machine.commits["cp.async.bulk"][thread] + 1
             stamp = group * AGENTS + TMA_STORE + thread // WARP % clocks.warps
             data = memory.read(places[box.inside], box.width, Pieces(in_array.threads, stamp))
             memory.write(pointers, data, in_array)
 
 
-def commit(machine: Machine) -> None:
-    machine.batch.store_commits += machine.mask.flags
-
-
 def wait(machine: Machine, newest: Value) -> None:
     """Wait for all the committed groups of stores but the `newest` few."""
+    machine.memory.note_wait("cp.async.bulk", machine.mask, constant(newest))
     if clocks := machine.clocks:
-        threads, done = machine.mask.threads, machine.batch.store_commits - newest
+        threads, done = machine.mask.threads, machine.commits["cp.async.bulk"] - newest
         warps = threads // WARP
         np.maximum.at(clocks.known, (warps, TMA_STORE + warps % clocks.warps), done[threads])

@@ -10,25 +10,51 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from convlab_sim import tensor_cores
 from convlab_sim.arrays import offset_of
 from convlab_sim.clocks import AGENTS, WGMMA
 from convlab_sim.errors import Blocked, Fault, unsupported
 from convlab_sim.hopper.tensor_map import PIECE, swizzled
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine
-from convlab_sim.threads import WARP, Pieces
-from convlab_sim.unwritten import moved
+from convlab_sim.tensor_cores import ITEMSIZES, Fragment, dealt, gathered, product
+from convlab_sim.threads import WARP, WARPGROUP, Pieces, constant
 from convlab_sim.warps import require_whole_warps
 
-WARPGROUP = 128
 K_BYTES = 32  # of one row of a or b, whatever the type
 SWIZZLES = np.array([0, 128, 64, 32])  # by a descriptor's top two bits
 FOUR_WARPS = "Four warps, starting at a multiple of 128 threads, run each wgmma together."
 
 
-def from_shared(
-    machine: Machine, descriptors: Value, rows: int, type: str, transposed: bool, role: str
+def multiply(
+    machine: Machine, old: Value, a: Value, b: Value, *flags: Value, N: str, d: str, type: str
+) -> Value:
+    """Return the new sums. The flags are whether to add, two signs, and what is transposed."""
+    mask, n, K = machine.mask, int(N), K_BYTES // ITEMSIZES[type]
+    sums, a_in_shared = Fragment("c", 16, n, K, d), not isinstance(a, list)
+    count = 3 if type == "tf32" else 4 + a_in_shared
+    if n % 8 or n > 256 or 4 * len(old) != sums.lane_bytes or len(flags) != count:
+        raise Fault(
+            "compile",
+            f"This wgmma needs an n that is a multiple of 8 up to 256, {sums.lane_bytes // 4} "
+            f"registers for its sums, and {count} numbers after its operands.",
+        )
+    a_sign, b_sign, *transposed = map(constant, flags[1:])
+    *_, a_transposed, b_transposed = 0, 0, *transposed
+    machine.memory.note_product("wgmma" if a_in_shared else "wgmma from registers", 16, n, K, mask)
+    if not machine.clocks:
+        return old
+    machine.wgmma_group = mask.merge(machine.commits["wgmma"], machine.wgmma_group)
+    if a_in_shared:
+        left = _from_shared(machine, a, 16, type, a_transposed, "a")
+    else:
+        left = gathered(Fragment("a", 16, n, K, type), mask.to_bytes(a))
+    right = _from_shared(machine, b, n, type, b_transposed, "b").swapaxes(1, 2)
+    c = gathered(sums, np.where(mask.pick(flags[0])[:, None], mask.to_bytes(old), 0))
+    return mask.to_words(dealt(sums, product(left, right, c, type, d, a_sign * b_sign)))
+
+
+def _from_shared(
+    machine: Machine, descriptors: Value, rows: int, type: str, transposed: int, role: str
 ) -> Value:
     """Read each warp's operand, as bytes of shape (warps, rows, K, itemsize)."""
     mask, batch = machine.mask, machine.batch
@@ -50,19 +76,15 @@ def from_shared(
         first_row = batch.rank[threads, None, None] % WARPGROUP // WARP * rows
 
     addresses = _addresses(descriptors[threads, None, None], first_row, rows, transposed)
-    stamps = (batch.wgmma_commits[threads] + 1) * AGENTS + WGMMA + batch.rank[threads] // WARPGROUP
+    stamps = (machine.commits["wgmma"][threads] + 1) * AGENTS + _agent(machine, threads)
     pieces = Pieces(*(each.repeat(addresses[0].size) for each in (threads, stamps)))
     data = machine.memory.read(machine.memory.shared_pointer(addresses.ravel()), PIECE, pieces)
-
-    def arrange(data: Value) -> Value:
-        matrices = data.reshape(*addresses.shape[:2], -1, tensor_cores.ITEMSIZES[type])
-        matrices = matrices.swapaxes(1, 2) if transposed else matrices
-        return matrices[which] if role == "b" else matrices
-
-    return moved(arrange, data)
+    matrices = data.reshape(*addresses.shape[:2], -1, ITEMSIZES[type])
+    matrices = matrices.swapaxes(1, 2) if transposed else matrices
+    return matrices[which] if role == "b" else matrices
 
 
-def _addresses(descriptor: Value, first_row: Value, rows: int, transposed: bool) -> Value:
+def _addresses(descriptor: Value, first_row: Value, rows: int, transposed: int) -> Value:
     """The shared address of each 16-byte piece: (warps, rows, 2), or (warps, 16, rows / 8)."""
     start, leading, stride = ((descriptor >> bit & 0x3FFF) * PIECE for bit in (0, 16, 32))
     swizzle = SWIZZLES[descriptor >> 62 & 3]
@@ -78,25 +100,22 @@ def _addresses(descriptor: Value, first_row: Value, rows: int, transposed: bool)
     return swizzled(start + offsets, swizzle)
 
 
-def begin(machine: Machine) -> None:
-    batch = machine.batch
-    batch.wgmma_group = machine.mask.merge(batch.wgmma_commits, batch.wgmma_group)
-
-
-def commit(machine: Machine) -> None:
-    machine.batch.wgmma_commits += machine.mask.flags
+def _agent(machine: Machine, threads: Value) -> Value:
+    """The entry of a clock that counts the groups of these threads' warpgroups."""
+    return WGMMA + machine.batch.rank[threads] // WARPGROUP
 
 
 def wait(machine: Machine, newest: Value) -> Iterator[Fault]:
     """Wait for all the warpgroup's committed groups but the `newest` few."""
-    batch, clocks = machine.batch, machine.clocks
+    commits, clocks, left = machine.commits, machine.clocks, constant(newest)
+    machine.memory.note_wait("wgmma", machine.mask, left)
     for thread in machine.mask.leaders(WARP) if clocks else ():
-        done, rank = (batch.wgmma_commits - newest)[thread], batch.rank[thread]
-        start = thread - rank % WARPGROUP
-        while batch.wgmma_commits[start : start + WARPGROUP].min() < done:
+        done = commits["wgmma"][thread] - left
+        start = thread - machine.batch.rank[thread] % WARPGROUP
+        while commits["wgmma"][start : start + WARPGROUP].min() < done:
             message = "waits for a wgmma that not all of its warpgroup commits."
-            yield Blocked("barrier", message, thread, FOUR_WARPS)
-        place = thread // WARP, WGMMA + rank // WARPGROUP
+            yield Blocked("deadlock", message, thread, FOUR_WARPS)
+        place = thread // WARP, _agent(machine, thread)
         clocks.known[place] = max(clocks.known[place], done)
         machine.steps += 1
 
@@ -105,20 +124,16 @@ def guard_sums(machine: Machine, pointer: Value) -> None:
     """Note that a wgmma of the running threads accumulates in this local variable."""
     if machine.clocks and not pointer.ndim:
         uses = machine.accumulators.setdefault(int(pointer), {})
-        uses[machine.mask.bits] = machine.batch.wgmma_group, machine.memory.line_number
+        uses[machine.mask.bits] = machine.wgmma_group, machine.memory.line_number
 
 
 def check_sums(machine: Machine, pointer: Value, verb: str) -> None:
     """Raise a fault if ordinary code touches an accumulator before its wait."""
-    batch = machine.batch
     for bits, (groups, line) in machine.accumulators.get(int(pointer), {}).items():
         threads = machine.mask_of(bits & machine.mask.bits).threads
-        done = machine.clocks.known[threads // WARP, WGMMA + batch.rank[threads] // WARPGROUP]
+        done = machine.clocks.known[threads // WARP, _agent(machine, threads)]
         if (early := groups[threads] >= done).any() and (array := machine.memory.array_at(pointer)):
-            raise Fault(
-                "race",
-                f"{verb} {array.element(offset_of(pointer))} before the wait for the wgmma on "
-                f"line {line}.",
-                threads[early.argmax()],
-                "The product may not have ended. Commit it, and wait for its group.",
-            )
+            element = array.element(offset_of(pointer))
+            message = f"{verb} {element} before the wait for the wgmma on line {line}."
+            hint = "The product may not have ended. Commit it, and wait for its group."
+            raise Fault("race", message, threads[early.argmax()], hint)

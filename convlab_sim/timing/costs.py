@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from convlab_sim.timing.flow import Flow, Instruction
+from convlab_sim.flow import Flow, Instruction
 
 COSTS = {  # the first pattern that matches gives the kind and the number
     r"phi|load|store|alloca|ret|br label|[sz]ext|trunc|bitcast|addrspace|\w*ptr\w*int|inttoptr"

@@ -2,29 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 
-from convlab_sim import arguments
-from convlab_sim.arrays import Array
-from convlab_sim.buffers import Buffer
 from convlab_sim.errors import KernelError
 from convlab_sim.ir import Value
-from convlab_sim.limits import Shape, check_resources, check_shape
+from convlab_sim.launch import Launch
 from convlab_sim.machine import DeviceFunction
-from convlab_sim.program import load_program
-from convlab_sim.run import MAX_LOCAL_BYTES, RunningLaunch, check_size
-from convlab_sim.source import Options, Source, read
-from convlab_sim.storage import Storage
-from convlab_sim.threads import Batch, collapse, position, whole_warps
+from convlab_sim.threads import Batch, position
 from convlab_sim.timing.meter import LINE_BYTES, Meter
 from convlab_sim.timing.model import Traffic, Work, total
 from convlab_sim.timing.optimised import OptimisedFunction, OptimisedTranslator
 from convlab_sim.timing.registers import FITTED, MOST_REGISTERS, Weights, register_limit
-from convlab_sim.timing.sampling import Sampler
+from convlab_sim.timing.sampling import Sampler, SamplingMeter
 
 SURVEYED_BLOCKS = 8192
 SPREAD_THREADS, FEWEST_BLOCKS = 2048, 3  # in the sample from all over the grid
@@ -34,62 +26,23 @@ CACHED_BYTES = 2**24  # an array of this size is read from DRAM once, in whateve
 GOLDEN = (5**0.5 - 1) / 2
 
 
-class ChosenBlocks(Batch):
-    """A batch of any of the grid's blocks: `count` of those in `numbers`, from `start` on."""
-
-    def __init__(self, shape: Shape, numbers: Value, start: int = 0, count: int = 0) -> None:
-        super().__init__(shape.grid, shape.block, range(len(numbers))[start:][: count or None])
-        self.numbers = numbers
-        _place(self, "blockIdx", position(numbers[start + self.block_of], shape.grid))
-
-    def describe(self, slot: int) -> str:
-        return super().describe(self.numbers[slot // self.slots] * self.slots + slot % self.slots)
-
-
-class InPlaceLaunch(RunningLaunch):
-    """A launch that makes no copy of the caller's arrays, and no record for each element."""
-
-    def _storage(self, buffer: Buffer, data: Value) -> Storage:
-        storage = Storage(0, 1, math.gcd(len(data), buffer.array.itemsize), data[:0])
-        storage.size, storage.data = len(data), data.view(storage.data.dtype)[:, None]
-        return storage
-
-    def _watch(self, array: Array, shape: tuple[int, ...]) -> None:
-        """Nothing is counted for each element."""
-
-
-class SampledLaunch(InPlaceLaunch):
+class SampledLaunch(Launch):
     """A launch of the optimised kernel. It only reads the caller's arrays."""
 
-    def __init__(
-        self,
-        source: Source,
-        name: str,
-        grid: int | Sequence[int],
-        block: int | Sequence[int],
-        args: Sequence[Any],
-        shared_mem: int = 0,
-        constants: Mapping[str, Any] | None = None,
-        options: Options = (),
-    ) -> None:
-        shape = check_shape(grid, block, shared_mem)
-        program = load_program(read(source, options), name, OptimisedTranslator)
-        check_resources(program, shape)
-        check_size(program.local_bytes, MAX_LOCAL_BYTES, "bytes of local arrays in a thread")
-        values = arguments.bind(program.parameters, args)
-        super().__init__(program, shape, values, arguments.bind_constants(program, constants))
+    translator = OptimisedTranslator
+
+    def __init__(self, *launch: Any) -> None:
+        super().__init__(*launch)
+        program = self.program
         self.kernel = cast(OptimisedFunction, program.kernel)
         functions = cast(list[OptimisedFunction], program.functions.values())
         self.pressures = [each for function in functions for each in function.pressures]
         self.array_bytes = sum(function.array_bytes for function in functions)
-        self.blocks, self.slots = math.prod(shape.grid), whole_warps(math.prod(shape.block))
-        self.shared_bytes = program.static_shared_bytes + shape.shared_mem
         self.block_bytes = self.slots * program.local_bytes + 2 * self.shared_bytes + 1
         bound = self.slots if program.launch_bound == math.inf else int(program.launch_bound)
         self.register_limit = register_limit(bound, program.fewest_blocks or 1)
-        self.spill_limit = self.register_limit
-        if self.kernel.moves_registers:  # from the producer to the consumers
-            self.spill_limit = MOST_REGISTERS
+        # setmaxnreg moves registers from the producer to the consumers
+        self.spill_limit = MOST_REGISTERS if self.kernel.moves_registers else self.register_limit
 
     def registers(self, fit: Weights = FITTED) -> float:
         if self.kernel.moves_registers:
@@ -99,15 +52,15 @@ class SampledLaunch(InPlaceLaunch):
 
     def measure(self) -> Work:
         """A survey finds the blocks that work, some of those are run, and neighbours show reuse."""
+        grid, block = self.shape.grid, self.shape.block
+        self.allocate(in_place=True)
         surveyed, sizes = self.survey_grid()
         spread_threads = FEWEST_BLOCKS * self.slots  # TMA's boxes are worked out one by one
         if not self.program.has_roles:
             spread_threads = max(spread_threads, SPREAD_THREADS)
         count = min(int(np.count_nonzero(sizes)), spread_threads // self.slots)
         chosen: Value = np.searchsorted(np.cumsum(sizes), _evenly(sizes.sum(), count), "right")
-        spread = self._sample(
-            self.kernel, ChosenBlocks(self.shape, surveyed[chosen]), dram_only=False
-        )
+        spread = self._sample(self.kernel, Batch(grid, block, surveyed[chosen]), dram_only=False)
         work = self.work([spread.meter], sizes, sizes[chosen].sum())
         if len(sizes) < self.blocks:  # the survey may be out by one, which must not add a wave
             work = work._replace(busy_blocks=work.busy_blocks * (1 - 0.9 / np.count_nonzero(sizes)))
@@ -120,7 +73,7 @@ class SampledLaunch(InPlaceLaunch):
         count = max(1, min(self.blocks, threads // self.slots, NEIGHBOUR_BYTES // self.block_bytes))
         first = np.clip(surveyed[chosen[len(chosen) // 2]] - count // 2, 0, self.blocks - count)
         neighbours = np.arange(first, first + count)
-        near = self._sample(self.kernel, ChosenBlocks(self.shape, neighbours), dram_only=True)
+        near = self._sample(self.kernel, Batch(grid, block, neighbours), dram_only=True)
         scale = sizes.mean() * self.blocks / self.survey(neighbours).sum()
         return _with_traffic(work, near.meter, scale)
 
@@ -164,21 +117,18 @@ class SampledLaunch(InPlaceLaunch):
         sizes, threads = np.zeros(len(blocks)), math.prod(block)
         with suppress(KernelError):  # a thread may need the others of its block
             for rank in {0, (threads + block[0]) // 2 % threads, threads - 1}:
-                batch = Batch(grid, (len(blocks), 1, 1), range(1))
-                _place(batch, "blockIdx", position(np.resize(blocks, batch.size), grid))
-                _place(batch, "threadIdx", position(rank, block))
-                _place(batch, "blockDim", block)
+                batch = Batch(grid, (len(blocks), 1, 1), np.arange(1))
+                batch.place("blockIdx", position(np.resize(blocks, batch.size), grid))
+                batch.place("threadIdx", position(rank, block))
+                batch.place("blockDim", block)
                 issued = self._sample(self.kernel.control, batch, dram_only=True).meter.issued
                 sizes = np.maximum(sizes, issued[: len(blocks)])
         return sizes if sizes.any() else np.ones(len(blocks))
 
     def _sample(self, kernel: DeviceFunction, batch: Batch, dram_only: bool) -> Sampler:
-        self.reset_shared(batch)
-        meter = Meter(self.arrays.copy(), batch, self.spill_limit, dram_only)
-        sampler = Sampler(self.program.functions, meter)
-        with np.errstate(all="ignore"):
-            sampler.run(kernel, self.arguments)
-        meter.close()
+        meter = SamplingMeter(self.arrays_for(batch), batch, None, self.spill_limit)
+        meter.dram_only, sampler = dram_only, Sampler(self.program.functions, meter)
+        sampler.run(kernel, self.arguments)
         return sampler
 
 
@@ -186,11 +136,6 @@ def _evenly(end: float, count: int) -> Value:
     """One number from each of `count` stretches. With equal gaps, all might be in one column."""
     steps = np.arange(count)
     return (steps + (0.5 + steps * GOLDEN) % 1) * (end / count)
-
-
-def _place(batch: Batch, name: str, values: Any) -> None:
-    for axis, value in zip("xyz", values, strict=True):
-        batch.builtins[f"{name}.{axis}"] = collapse(np.array(value, np.int32, ndmin=1))
 
 
 def _with_traffic(whole: Work, meter: Meter, scale: float) -> Work:

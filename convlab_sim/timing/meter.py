@@ -1,18 +1,27 @@
-"""Memory that checks little, changes no argument, and counts the work of each part of a GPU."""
+"""Memory that counts the work of each part of a GPU."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from convlab_sim.arrays import Array, check_bounds, offset_of
-from convlab_sim.counters import BANK_BYTES, BANKS, SECTOR_BYTES
+from convlab_sim.access import LOADS, Access
+from convlab_sim.arrays import Array
+from convlab_sim.clocks import Clocks
 from convlab_sim.ir import Value
-from convlab_sim.memory import Access, Memory
-from convlab_sim.races import LOADS
-from convlab_sim.threads import WARP, Batch, Mask
+from convlab_sim.memory import Memory
+from convlab_sim.threads import WARP, Batch, Mask, Pieces
 from convlab_sim.timing.registers import Pressure
+from convlab_sim.traffic import (
+    BANK_BYTES,
+    PLACE_BITS,
+    SECTOR_BYTES,
+    distinct,
+    passes,
+    pieces,
+    shared_passes,
+)
 
 LINE_BYTES, BURST_BYTES, VECTOR_BYTES = 128, 64, 16  # of the caches, of DRAM, of one lane's load
 LINES_A_PASS = 4  # that the L1 cache looks up at once
@@ -20,7 +29,6 @@ LOADS_IN_FLIGHT = 8  # for one thread
 STAGE_WAIT = 1 / 3  # of a copy wait, for each stage that TMA fills. The model is fitted with it
 SMALL_ARRAY = 2**16  # bytes that stay in the L1 cache from block to block
 SMS = 128  # about as many as load such an array for themselves
-PLACE_BITS = 40  # of a sorting key, below the number of a warp or a block
 TABLE_BITS, SCRAMBLE = 24, np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
 
 
@@ -37,31 +45,23 @@ class AccessInfo(NamedTuple):
     local: bool = False  # the thread's own array is in memory, and not in registers
 
 
-@dataclass
-class Transfer:
-    access: str
-    array: Array
-    offsets: Value
-    threads: Value
-    width: int
-    known: AccessInfo
-    wait: int  # requests with the same number are in flight together
-
-
 class Meter(Memory):
-    """`work` sums over the batch, by line and kind. `dram_only` keeps it to arrays' traffic."""
+    """`work` sums over the batch, by line and kind."""
+
+    dram_only = False  # whether to keep it to the arrays' traffic
 
     def __init__(
-        self, arrays: list[Array | None], batch: Batch, registers: int, dram_only: bool
+        self, arrays: list[Array | None], batch: Batch, clocks: Clocks | None, registers: int
     ) -> None:
-        super().__init__(arrays, batch)
-        self.registers, self.dram_only = registers, dram_only
+        super().__init__(arrays, batch, clocks)
+        self.registers = registers
         self.work: dict[tuple[int, Any], float] = defaultdict(float)
         self.issued = np.zeros(batch.size)  # instructions, by each thread
         self.running = 0.0  # the threads in the basic block, counted in whole blocks of them
         self.spans: dict[Array, tuple[int, int]] = {}  # the lowest and highest offset touched
-        self.exact = True  # until turns of a loop are skipped
-        self.requests: dict[object, Transfer] = {}  # of the running basic block
+        self.stored = np.zeros(len(batch.blocks))  # bytes of global memory, by each block
+        # Those of the running basic block. Requests with the same wait are in flight together.
+        self.requests: dict[object, tuple[Access, AccessInfo, int]] = {}
         self.seen = np.zeros(2**TABLE_BITS, bool)
         self.known = AccessInfo()
         self.wait, self.in_flight, self.waited = 0, 0, -1
@@ -83,7 +83,7 @@ class Meter(Memory):
         self.running = len(mask.threads) / self.batch.block_threads
         if self.dram_only or not costs:
             return
-        warps = np.count_nonzero(mask.flags.reshape(-1, WARP).any(axis=1))
+        warps = np.count_nonzero(mask.teams(WARP))
         for (line, kind), count in costs.items():
             self.work[line, kind] += count * warps
             self.work[line, "lanes"] += count * len(mask.threads)
@@ -107,112 +107,94 @@ class Meter(Memory):
         """Later loads cannot start until the earlier ones have ended."""
         self.wait, self.in_flight = self.wait + 1, 0
 
-    def note_product(self, multiplications: int, mask: Mask) -> None:
-        self.count("mma", multiplications * len(mask.threads) / WARP)
+    def note_product(self, unit: str, M: int, N: int, K: int, mask: Mask) -> None:
+        """A narrow wgmma takes as long as reading its operands does."""
+        warps = len(mask.threads) / WARP
+        if unit == "mma":
+            self.count("mma", M * N * K * warps)
+        else:
+            self.count("wgmma", M * 16 * (max(N, N / 2 + 32) if unit == "wgmma" else N) * warps)
 
-    def note_wgmma(self, N: int, K: int, a_in_shared: bool, mask: Mask) -> None:
-        """A narrow product takes as long as reading its operands does."""
-        columns = max(N, N / 2 + 32) if a_in_shared else N
-        self.count("wgmma", 16 * 16 * columns * len(mask.threads) / WARP)
-
-    def note_sync(self, what: str, mask: Mask, in_flight: int = 0) -> None:
+    def note_wait(self, unit: str, mask: Mask, in_flight: int = 0) -> None:
+        if unit == "cp.async":
+            self.count("copy waits", self.running)
+            self.depth, self.has_waited = max(self.depth, in_flight + 1), True
+            self.buffers = max(self.buffers, self.depth)
+            return
         self.filling[mask.threads // WARP] = False
-        if what == "wgmma.wait_group":
+        if unit == "wgmma":
             self.held = max(self.held, in_flight)
             if not in_flight:
                 self.count("product waits", self.running)
 
-    def note_bulk_copy(
-        self, barrier: int | None, thread: int, pointers: Value, width: int, size: int
-    ) -> None:
+    def note_bulk_copy(self, barrier: int | None, thread: int, pointers: Value, width: int) -> None:
         """Copies that follow each other fill one stage, and each stage has its own mbarrier."""
-        array = self.array_at(pointers[0]) if len(pointers) else None
+        kind, how = ("store", "sent") if barrier is None else ("load", "copied")
         if barrier is not None:
             self.stages.add(barrier)
             self.count("copy waits", 0 if self.filling[thread // WARP] else STAGE_WAIT)
             self.filling[thread // WARP] = True
-        if array is None:
-            return
-        access = "store" if barrier is None else "load"
-        offsets = pointers - (pointers[0] - offset_of(pointers[0]))
-        self._dram(Transfer(access, array, offsets, thread, width, self.known, 0))
-        sectors, lines = (len(_distinct(offsets // unit)) for unit in (SECTOR_BYTES, LINE_BYTES))
-        self.count(f"sectors {'sent' if barrier is None else 'copied'}", sectors)
-        self.count(f"lines {'sent' if barrier is None else 'copied'}", lines)
-
-    def note_wait(self, in_flight: int) -> None:
-        self.count("copy waits", self.running)
-        self.depth, self.has_waited = max(self.depth, in_flight + 1), True
-        self.buffers = max(self.buffers, self.depth)
+        for access in self.accesses(kind, pointers, width, Pieces(np.full(len(pointers), thread))):
+            self._dram(access)
+            self.count(f"sectors {how}", len(distinct(access.offsets // SECTOR_BYTES)))
+            self.count(f"lines {how}", len(distinct(access.offsets // LINE_BYTES)))
 
     def check_subscripts(self, *_: Any) -> None:
         """The optimiser folds subscripts into one another."""
 
-    def unwritten(self, part: Access, access: str) -> Value:
-        """Skipped turns leave cells unwritten."""
-
-    def visit(
-        self, access: str, array: Array, offsets: Value, threads: Value, width: int
-    ) -> tuple[Value, Value]:
-        storage = array.storage
-        if self.exact or storage.size < width:
-            check_bounds(access, array, offsets, threads, width)
-        else:
-            offsets = offsets.clip(0, storage.size - width) // width * width
-        self.note(access, array, offsets, threads, width)
-        copies = self.batch.block_of[threads] if array.space == "shared" else threads
-        cells = storage.cells(offsets, copies, width)
-        data = storage.data.reshape(-1)
-        if array.space == "global" and access not in LOADS:
-            return data[cells], np.arange(len(cells))
-        return data, cells
+    def visit(self, access: Access) -> None:
+        super().visit(access)
+        if (access.array.space, access.kind) == ("global", "store"):
+            np.add.at(self.stored, self.batch.block_of[access.threads], float(access.width))
 
     def _local(self, pointer: Value, width: int) -> Any:
         return None if self.known.local else super()._local(pointer, width)
 
-    def note(self, access: str, array: Array, offsets: Value, threads: Value, width: int) -> None:
+    def note(self, access: Access) -> None:
         """The compiler joins neighbouring accesses into one, if it knows them to be aligned."""
-        known, space = self.known, array.space
+        known, kind, space, offsets = self.known, access.kind, access.array.space, access.offsets
         if (space != "global" and self.dram_only) or (space == "local" and not known.local):
             return
+        if access.stamps is not None:
+            return  # note_bulk_copy or note_product has counted it
         if space in ("constant", "literal") and not np.ptp(offsets):
             return  # an operand that comes with the instruction
         if known.summed and not np.ptp(offsets):
-            firsts = np.unique(threads // WARP, return_index=True)[1]
-            offsets, threads = offsets[firsts], threads[firsts]
-        if self.has_waited and access in LOADS:
-            if access == "copy":  # into a further buffer, before the one that has come is read
+            firsts = np.unique(access.threads // WARP, return_index=True)[1]
+            access = replace(access, threads=access.threads[firsts], offsets=offsets[firsts])
+        if self.has_waited and kind in LOADS:
+            if kind == "copy":  # into a further buffer, before the one that has come is read
                 self.buffers = max(self.buffers, self.depth + 1)
-            self.has_waited = access != "copy" and space != "shared"
+            self.has_waited = kind != "copy" and space != "shared"
         if known.prefetch and space == "global" and not self.prefetching:
             self.count("copy waits", self.running)
             self.prefetching, self.buffers = True, max(self.buffers, 2)
         key: object = len(self.requests)
         if known.align:
-            pattern = array, access, (offsets - offsets[0]).tobytes()
+            pattern, width = (access.array, kind, (offsets - offsets[0]).tobytes()), access.width
             for room in VECTOR_BYTES, 8, 4:
                 vector = pattern, room, offsets[0] // room
                 if earlier := self.requests.get(vector):
-                    earlier.width = min(room, earlier.width + width)
+                    earlier[0].width = min(room, earlier[0].width + width)
                     return
                 is_known = known.align >= room or (space == "shared" and known.fixed_strides)
                 if type(key) is int and room > width and is_known and not np.ptp(offsets % room):
                     key = vector
-        self.requests[key] = Transfer(access, array, offsets, threads, width, known, self.wait)
+        self.requests[key] = access, known, self.wait
         if space == "global":
             self.in_flight += 1
-            blocks_later_loads = access not in LOADS and not known.restricted
+            blocks_later_loads = kind not in LOADS and not known.restricted
             if self.in_flight == LOADS_IN_FLIGHT or blocks_later_loads:
                 self.stall()
 
     def flush(self) -> None:
         running = self.known
-        for request in self.requests.values():
-            self.known = request.known
+        for request, known, wait in self.requests.values():
+            self.known = known
             if request.array.space == "global":
                 self._dram(request)
             if not self.dram_only:
-                self._request(request)
+                self._request(request, wait)
         self.requests.clear()
         self.known = running
 
@@ -223,102 +205,90 @@ class Meter(Memory):
             self.depth = self.buffers = max(1, len(self.stages) - self.held)
         self.arrays, self.seen = [], self.seen[:0].copy()
 
-    def _dram(self, request: Transfer) -> None:
+    def _dram(self, request: Access) -> None:
         array, offsets = request.array, request.offsets
-        written = request.access not in LOADS
+        written = request.kind not in LOADS
         bursts = self._new(offsets // BURST_BYTES, array, 1 + written)
         self.count((array, written), BURST_BYTES * len(bursts))
         self.count("dram", len(bursts))
-        if request.access == "store":
+        if request.kind == "store":
             self.count((array, "stored"), len(offsets) * request.width)
         low, high = self.spans.get(array, (array.storage.size, 0))
         self.spans[array] = min(low, offsets.min()), max(high, offsets.max() + request.width)
 
-    def _request(self, request: Transfer) -> None:
+    def _request(self, request: Access, wait: int) -> None:
         space, offsets, warps = request.array.space, request.offsets, request.threads // WARP
         unit = 1 << (max(request.width, BANK_BYTES) - 1).bit_length()
         keys = np.sort(warps << PLACE_BITS | offsets)
-        words, requests = _distinct(keys // unit * unit), len(_distinct(warps))
-        self.count("memory", requests)
+        words = distinct(keys & -unit)
+        self.count("memory", len(distinct(warps)))
         self.count("lanes", len(offsets))
         if space == "local":  # the lanes' copies of a word make up one line
-            self.count(
-                "local load" if request.access in LOADS else "local store",
-                len(words) * unit / BANK_BYTES,
-            )
+            kind = "local load" if request.kind in LOADS else "local store"
+            self.count(kind, len(words) * unit / BANK_BYTES)
         elif space == "shared":
-            if request.access == "atomic":  # these queue up, even for one word
-                self.count("wavefronts", 2 * _passes(keys, unit).sum())
+            if request.kind == "atomic":  # these queue up, even for one word
+                self.count("wavefronts", 2 * _widened(passes(keys, unit), unit).sum())
             elif unit == BANK_BYTES or 2 * len(words) <= len(keys):
-                self.count("wavefronts", _passes(words, unit).sum())
-            else:  # a pass serves half of the warp, or a quarter
-                teams = request.threads // (LINE_BYTES // unit)
-                parts = _distinct(np.sort(teams << PLACE_BITS | offsets // unit * unit))
-                self.count("wavefronts", _passes(parts, unit, 0).sum())
+                self.count("wavefronts", _widened(passes(words, unit), unit).sum())
+            else:
+                self.count("wavefronts", shared_passes(request.threads, offsets, unit).sum())
             least = -(-np.bincount(words >> PLACE_BITS) * unit // LINE_BYTES)
-            self.count("ideal wavefronts", np.maximum(least, (least > 0) * unit // 8).sum())
+            self.count("ideal wavefronts", _widened(least, unit).sum())
         elif space == "global":
-            self._caches(request, keys, _passes(words, unit))
+            self._caches(request, keys, _widened(passes(words, unit), unit), wait)
         else:
             self.count("constant", len(words))
 
-    def _caches(self, request: Transfer, keys: Value, passes: Value) -> None:
+    def _caches(self, request: Access, keys: Value, bank_passes: Value, wait: int) -> None:
         offsets, blocks = request.offsets, self.batch.block_of[request.threads]
-        lines = np.bincount(_distinct(keys // LINE_BYTES) * LINE_BYTES >> PLACE_BITS)
-        asked = len(_distinct(keys // SECTOR_BYTES))
-        if request.access != "copy":  # whose passes are those of its store to shared memory
-            self.count("passes", np.maximum(passes, -(-lines // LINES_A_PASS)).sum())
+        lines = np.bincount(distinct(keys & -LINE_BYTES) >> PLACE_BITS)
+        asked = len(distinct(keys // SECTOR_BYTES))
+        if request.kind != "copy":  # whose passes are those of its store to shared memory
+            self.count("passes", np.maximum(bank_passes, -(-lines // LINES_A_PASS)).sum())
         self.count("requests", int(np.count_nonzero(lines)))
         self.count("sectors", asked)
-        wanted = np.bincount(_distinct(keys) >> PLACE_BITS) * request.width
+        wanted = np.bincount(distinct(keys) >> PLACE_BITS) * request.width
         ideal = (-(-wanted // SECTOR_BYTES)).sum()
         self.count("ideal sectors", ideal)
-        if request.access not in LOADS:  # a store goes straight through to the L2 cache
+        if request.kind not in LOADS:  # a store goes straight through to the L2 cache
             self.count("lines stored", lines.sum())
             self.count("sectors stored", asked)
-            if request.access == "atomic":
+            if request.kind == "atomic":
                 self.count((request.array, "atomics"), len(offsets))
                 self.count("atomics", len(offsets))
             else:
                 self.count("part sectors", max(0, asked - ideal))
             return
-        share, is_early = 1.0, request.known.prefetch or request.access == "copy"
-        if request.access == "copy" and request.width == VECTOR_BYTES:  # it passes the L1 cache by
-            sectors = _distinct(np.sort((blocks << PLACE_BITS | offsets) // SECTOR_BYTES))
+        share, is_early = 1.0, self.known.prefetch or request.kind == "copy"
+        if request.kind == "copy" and request.width == VECTOR_BYTES:  # it passes the L1 cache by
+            sectors = pieces(blocks, offsets, SECTOR_BYTES) // SECTOR_BYTES
         else:
             sectors = self._new((blocks << PLACE_BITS | offsets) // SECTOR_BYTES, request.array, 0)
             if request.array.storage.size <= SMALL_ARRAY:
                 share = min(1.0, SMS / np.prod(self.batch.grid))
         how = "copied" if is_early else "loaded"
         self.count(f"sectors {how}", share * len(sectors))
-        self.count(f"lines {how}", share * len(_distinct(sectors * SECTOR_BYTES // LINE_BYTES)))
+        self.count(f"lines {how}", share * len(distinct(sectors * SECTOR_BYTES // LINE_BYTES)))
         if is_early:
             return
-        if request.wait != self.waited:
-            self.waited, self.misses[:] = request.wait, False
-            self.count("waits", len(_distinct(blocks)))
-        missing = _distinct(sectors * SECTOR_BYTES >> PLACE_BITS)
+        if wait != self.waited:
+            self.waited, self.misses[:] = wait, False
+            self.count("waits", len(distinct(blocks)))
+        missing = distinct(sectors * SECTOR_BYTES >> PLACE_BITS)
         self.count("misses", share * np.count_nonzero(~self.misses[missing]))
         self.misses[missing] |= share > 0.5
 
     def _new(self, keys: Value, array: Array, purpose: int) -> Value:
         """The keys that have not come before, in order. A hash table stands in for a set."""
         salt = (3 * self.arrays.index(array) + purpose) << 50
-        keys = _distinct(keys)
+        keys = distinct(keys)
         slots = ((keys + salt).view(np.uint64) * SCRAMBLE >> 64 - TABLE_BITS).view(np.int64)
         new = ~self.seen[slots]
         self.seen[slots] = True
-        return _distinct(np.sort(keys[new]))
+        return distinct(np.sort(keys[new]))
 
 
-def _passes(words: Value, unit: int, wide: int = 1) -> Value:
-    """For each warp, the longest queue at a bank. 16 bytes for each lane take at least two."""
-    warps, banks = words >> PLACE_BITS, BANKS * BANK_BYTES // unit
-    queues = np.bincount(warps * banks + words // unit % banks, minlength=(warps[-1] + 1) * banks)
-    longest = queues.reshape(-1, banks).max(axis=1)
-    return np.maximum(longest, (longest > 0) * wide * unit // 8)
-
-
-def _distinct(values: Value) -> Value:
-    """Without the values that repeat the one before."""
-    return values[np.append(True, values[1:] != values[:-1])] if len(values) else values
+def _widened(counts: Value, unit: int) -> Value:
+    """Raise each warp's passes to the fewest for its width: two for 16 bytes a lane."""
+    return np.maximum(counts, (counts > 0) * unit // 8)

@@ -5,18 +5,18 @@ The translation has further steps, which tell the `Meter` what the compiler know
 """
 
 import re
-from collections.abc import Callable
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, cast
+from typing import Any
 
-from convlab_sim.ir import LOCAL, Reader
+from convlab_sim.flow import Flow, Instruction
+from convlab_sim.ir import LOCAL
 from convlab_sim.machine import BasicBlock, DeviceFunction, Machine, Registers, Step
 from convlab_sim.timing.costs import instruction_costs
-from convlab_sim.timing.flow import Flow, Instruction
 from convlab_sim.timing.meter import AccessInfo
 from convlab_sim.timing.registers import Pressure, local_arrays, pressures
-from convlab_sim.timing.sampling import Loop, Sampler
-from convlab_sim.translate import Translator
+from convlab_sim.timing.sampling import CountedLoop
+from convlab_sim.translate import ARRIVING, Translator
 
 REWRITES = {  # into forms that the interpreter knows
     r"^.*(#dbg_|@llvm\.(lifetime|assume|experimental|invariant)).*\n": "",
@@ -27,9 +27,7 @@ REWRITES = {  # into forms that the interpreter knows
     r"@llvm\.(fsh[lr]|uadd|usub|bswap|bitreverse)\.[\w.]+": r"@sim.\1",
     r"@llvm\.ctpop\.i32": "@sim.popc",
     r"@llvm\.memmove": "@llvm.memcpy",
-    r"\n    (?=i\d)|\n  (?=\])": " ",  # a switch, on one line
 }
-ARRIVING = "$next"  # after a phi's name: the value that it is about to take
 MEMORY = r"load|store|call .*(asm|@sim\.(atomic|wmma|async)|@llvm\.mem)"
 ARITHMETIC = r"f(add|sub|mul|div)|call .*(@sim\.(fm[au]|wmma\.mul)|mma)"
 PREFETCH_DISTANCE = 32  # instructions of arithmetic between a load and the store of its value
@@ -54,34 +52,11 @@ class OptimisedTranslator(Translator):
     def function(self, header: str, body: str) -> OptimisedFunction:
         for pattern, replacement in REWRITES.items():
             header, body = (re.sub(pattern, replacement, t, flags=re.M) for t in (header, body))
-        sections = re.split(r"^(\S+):.*\n", body + "\n", flags=re.MULTILINE)[1:]
-        texts = {f"%{name}": text for name, text in zip(sections[::2], sections[1::2], strict=True)}
         record = header.rpartition("!dbg ")[2]
         self.file = self._file(record)
-        self.flow = flow = Flow(texts, self._line)
-        self.restricted = " noalias " in header
-        self.outliving = _outliving(flow)
-        self.prefetches = _prefetches(flow)
-        in_registers, self.in_memory = local_arrays(flow, self.names)
-        deciding = flow.sources(r for each in flow.matching("br|switch") for r in each.reads)
-        self.deciding = {each.out + end for each in deciding for end in ("", ARRIVING)}
-        self.control: set[Step] = set()  # the steps that decide where threads go
-
-        self.by_text: dict[str, Instruction] = {}
-        body = ""
-        for name, block in flow.blocks.items():
-            body += f"{name[1:]}:\n"
-            for each in _split_phis(block):
-                text = f"{each.out} = {each.text}{each.metadata}".removeprefix(" = ")
-                self.by_text[text] = each
-                body += f"  {text}\n"
-        function = super().function(header, body)
-        for name, inside in flow.loops.items():
-            step = _turning(self._loop(name, inside))
-            self.blocks[f"again {name}"].steps.append((step, None))
-            self.control.add(step)
+        function, flow = super().function(header, body), self.flow
         control = {id(block): self._control(name, block) for name, block in self.blocks.items()}
-        pressure = pressures(flow, sum(in_registers.values()) / 4)
+        pressure = pressures(flow, sum(self.in_registers.values()) / 4)
         for name, block in flow.blocks.items():
             if [each.text for each in block] == ["ret void"]:
                 self.blocks[name].returns = True  # so no barrier waits for threads that go there
@@ -99,6 +74,19 @@ class OptimisedTranslator(Translator):
             control=replace(function, blocks=[control[id(block)] for block in function.blocks]),
         )
 
+    def _read(self, header: str, body: str) -> Flow:
+        flow, line = Flow(body), 0
+        self.loops = flow.sort_blocks()
+        for each in flow.matching(""):
+            each.line = line = self._line(each.metadata.get("dbg", "")) or line
+        self.restricted = " noalias " in header
+        self.outliving, self.prefetches = _outliving(flow, self.loops), _prefetches(flow)
+        self.in_registers, self.in_memory = local_arrays(flow, self.names)
+        deciding = flow.sources(r for each in flow.matching("br|switch") for r in each.reads)
+        self.deciding = {each.out + end for each in deciding for end in ("", ARRIVING)}
+        self.control: dict[str, list[Step]] = defaultdict(list)  # what each block's branch needs
+        return flow
+
     def _file(self, scope: str) -> str:
         return self.debug.field(self.debug.field(scope, "file"), "filename")
 
@@ -108,19 +96,16 @@ class OptimisedTranslator(Translator):
             location = self.debug.field(location, "inlinedAt")
         return int(self.debug.field(location, "line") or 0)
 
-    def _add(self, label: str, text: str) -> None:
-        steps = self.blocks[label].steps
-        count = len(steps)
-        super()._add(label, text)
-        each = self.by_text.get(text)
-        if len(steps) == count or each is None:
-            return
-        step, line = steps.pop()
-        if re.match(MEMORY, each.text):
-            steps.append((_describing(self._access(each)), None))
-        steps.append((_keeping(each.out, step) if each.out in self.outliving else step, line))
+    def _steps(self, label: str, each: Instruction) -> list[Step]:
+        steps = super()._steps(label, each)
+        if each.out in self.outliving:
+            steps = [_keeping(each.out, *steps)]
         if each.out in self.deciding:
-            self.control.add(steps[-1][0])
+            self.control[label] += steps
+        if not re.match(MEMORY, each.text):
+            return steps
+        known = self._access(each)
+        return [lambda machine, registers: machine.meter.expect(known), *steps]
 
     def _access(self, each: Instruction) -> AccessInfo:
         plain = re.match(rf"(?:load|store) .*ptr ({LOCAL}|.*), align (\d+)", each.text)
@@ -146,16 +131,19 @@ class OptimisedTranslator(Translator):
         """The block with only what its branch needs, and a count of the work that is left out."""
         texts = [each.text for each in self.flow.blocks.get(name, [])]
         weight = sum(bool(re.match(f"{MEMORY}|{ARITHMETIC}", text)) for text in texts)
-        steps = [each for each in block.steps if each[0] in self.control]
-        step = _on_sampler(lambda machine: machine.meter.advance(weight, machine.mask))
+        steps = [
+            lambda machine, _: machine.meter.advance(weight, machine.mask),
+            *self.control[name],
+        ]
         moves = {
             label: [move for move in moves if move[0] in self.deciding]
             for label, moves in block.moves.items()
         }
-        return replace(block, steps=[(step, None), *steps], moves=moves)
+        return replace(block, steps=[(step, block.line) for step in steps], moves=moves)
 
-    def _loop(self, first: str, inside: set[str]) -> Loop:
-        flow = self.flow
+    def _loop(self, start: int, labels: list[str]) -> CountedLoop:
+        flow, first, compared = self.flow, labels[0], self.instructions.compared
+        inside, comparisons = self.loops[first], super()._loop(start, labels).comparisons
 
         def counts(phi: str, register: str) -> bool:
             """Whether `register` is the phi with things added to it."""
@@ -183,32 +171,19 @@ class OptimisedTranslator(Translator):
             if re.match("(and|or|xor|select) i1", each.text):
                 continue
             sources = flow.sources([each.out], "phi")
-            if each.text[1:4] != "cmp" or any(
+            if each.out not in compared or any(
                 e.out in phis - set(counters) or e.text.startswith("load float") for e in sources
             ):
-                return Loop([], [])  # its length cannot be foreseen
-            reader = Reader(each.text, self.names)
-            left = reader.operand()
-            tests.append(tuple(map(self.instructions.key, (left, reader.operand(left.type)))))
-        return Loop([(phi, phi + ARRIVING) for phi in counters], tests)
+                return CountedLoop(start, comparisons, [], [])  # its length cannot be foreseen
+            tests.append(compared[each.out])
+        return CountedLoop(start, comparisons, [(phi, phi + ARRIVING) for phi in counters], tests)
 
 
-def _split_phis(block: list[Instruction]) -> list[Instruction]:
-    """All of a block's phis change at once, and then are ordinary instructions."""
-    parts = []
-    for each in block:
-        if phi := re.match(r"phi (\w+) ", each.text):
-            parts.append(each._replace(out=each.out + ARRIVING))
-            each = each._replace(text=f"bitcast {phi[1]} {each.out}{ARRIVING} to {phi[1]}")
-        parts.append(each)
-    return parts
-
-
-def _outliving(flow: Flow) -> set[str]:
+def _outliving(flow: Flow, loops: dict[str, set[str]]) -> set[str]:
     """The registers that are set in a loop and read after it."""
     reads = {name: {r for each in block for r in each.reads} for name, block in flow.blocks.items()}
     found = set()
-    for inside in flow.loops.values():
+    for inside in loops.values():
         made = {each.out for name in inside for each in flow.blocks[name]}
         found |= made & set().union(*(reads[name] for name in reads if name not in inside))
     return found
@@ -220,18 +195,17 @@ def _prefetches(flow: Flow) -> set[str]:
     for place, each in enumerate(flow.matching("")):
         if re.match(ARITHMETIC, each.text):
             count += 16 if "mma" in each.text else 1
-        order[id(each)], done[id(each)] = place, count
+        order[each], done[each] = place, count
 
     def is_early(load: Instruction) -> bool:
         moving = "phi|select|bitcast|trunc|zext|lshr|shl|or|and"
-        uses = [id(e) for e in flow.results([load], moving) if not re.match(moving, e.text)]
+        uses = [e for e in flow.results([load], moving) if not re.match(moving, e.text)]
         return bool(uses) and all(
-            use in stores
-            and (order[use] < order[id(load)] or done[use] - done[id(load)] >= PREFETCH_DISTANCE)
+            use.text.startswith("store")
+            and (order[use] < order[load] or done[use] - done[load] >= PREFETCH_DISTANCE)
             for use in uses
         )
 
-    stores = set(map(id, flow.matching("store")))
     return {each.out for each in flow.matching("load") if is_early(each)}
 
 
@@ -247,17 +221,5 @@ def _keeping(out: str, step: Step) -> Step:
     return kept
 
 
-def _on_sampler(action: Callable[[Sampler], None]) -> Step:
-    return lambda machine, registers: action(cast(Sampler, machine))
-
-
 def _entering(costs: dict[tuple[int, str], float], pressure: Pressure) -> Step:
-    return _on_sampler(lambda machine: machine.meter.enter(costs, pressure, machine.mask))
-
-
-def _describing(known: AccessInfo) -> Step:
-    return _on_sampler(lambda machine: machine.meter.expect(known))
-
-
-def _turning(loop: Loop) -> Step:
-    return _on_sampler(lambda machine: setattr(machine, "loop", loop))
+    return lambda machine, registers: machine.meter.enter(costs, pressure, machine.mask)

@@ -5,8 +5,8 @@ from collections import defaultdict
 from functools import cache
 from typing import NamedTuple
 
+from convlab_sim.flow import Flow, Instruction
 from convlab_sim.ir import Names, Reader
-from convlab_sim.timing.flow import Flow, Instruction
 
 MOST_REGISTERS, FREE_REGISTERS = 255, 32  # with no more than the second, occupancy is full
 FEWEST_INDICES, MOST_INDICES = 10, 64  # that stay in registers

@@ -1,12 +1,13 @@
 """Run some of a launch's blocks, skipping the middle of each long loop."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from convlab_sim.access import LOADS, Access
 from convlab_sim.ir import Value
-from convlab_sim.machine import CallFrame, DeviceFunction, Machine
+from convlab_sim.machine import CallFrame, DeviceFunction, Loop, Machine
 from convlab_sim.threads import WARP
 from convlab_sim.timing.meter import Meter
 
@@ -16,9 +17,10 @@ HURRY = 250_000  # steps in all, after which a loop that was skipped before is r
 NEVER = 2**52
 
 
-class Loop(NamedTuple):
+@dataclass(eq=False)
+class CountedLoop(Loop):
     counters: list[tuple[str, str]]  # registers that change by a fixed amount, now and next turn
-    tests: list[tuple[str, ...]]  # the pairs of registers whose comparison can end it
+    tests: list[tuple[str, str]]  # the comparisons that can end it
 
 
 @dataclass
@@ -32,53 +34,79 @@ class LoopRun:
     gaps: list[list[Value]] = field(default_factory=list)  # of each test, in each turn
 
 
-class Sampler(Machine):
-    def __init__(self, functions: dict[str, DeviceFunction], meter: Meter) -> None:
-        super().__init__(functions, meter, [])
-        self.meter = meter
-        self.returned = -1  # so that no barrier waits: the optimiser has moved the returns
-        self.loop = Loop([], [])  # whose turn is ending
-        self.steady: set[tuple[int, int]] = set()  # the loops that have been skipped
-        self.runs: dict[tuple[int, int], LoopRun] = {}
+class SamplingMeter(Meter):
+    """A meter that changes no argument, and checks only bounds."""
 
-    def end_turn(self, frame: CallFrame, loop: int) -> None:
+    exact = True  # until turns of a loop are skipped
+
+    def visit(self, access: Access) -> None:
+        last = access.array.storage.size - access.width
+        if self.exact or last < 0:
+            access.check_bounds()
+        else:
+            access.offsets = access.offsets.clip(0, last) // access.width * access.width
+        access.find_cells(self.batch)
+        if access.array.space == "global" and access.kind not in LOADS:
+            access.data, access.cells = access.data[access.cells], np.arange(len(access.cells))
+
+    def unwritten(self, access: Access) -> Value:
+        """Skipped turns leave cells unwritten."""
+
+    def land(self, *_: Any) -> None:
+        """Nothing looks for a copy in flight."""
+
+
+class Sampler(Machine):
+    def __init__(self, functions: dict[str, DeviceFunction], meter: Any) -> None:
+        super().__init__(functions, meter)
+        self.meter = meter
+        if not self.clocks:
+            self.returned = -1  # so that no barrier waits: the optimiser has moved the returns
+        self.steady: set[Loop] = set()  # the loops that have been skipped
+        self.runs: dict[Loop, LoopRun] = {}
+
+    def run(self, kernel: DeviceFunction, arguments: list[Value], team: int = 0) -> None:
+        super().run(kernel, arguments, team)
+        self.meter.close()
+
+    def end_turn(self, frame: CallFrame, loop: Any) -> None:
         super().end_turn(frame, loop)
         self.meter.flush()
         self.meter.stall()
         self.meter.prefetching = False
         self.skip_turns(frame, loop)
 
-    def skip_turns(self, frame: CallFrame, loop: int) -> None:
+    def skip_turns(self, frame: CallFrame, loop: CountedLoop) -> None:
         """Once enough turns are known, move the loop's counters on, and scale up its counts."""
-        meter, registers, key = self.meter, frame.registers, (id(frame.function), loop)
-        run = self.runs.get(key)
-        if run is None or run.started != frame.started[loop]:
-            run = self.runs[key] = LoopRun(frame.started[loop], meter.issued.copy())
+        meter, registers, started = self.meter, frame.registers, frame.started[loop.start]
+        run = self.runs.get(loop)
+        if run is None or run.started != started:
+            run = self.runs[loop] = LoopRun(started, meter.issued.copy())
         run.turns += 1
-        sides = [[registers.get(side, np.int64(0)) for side in test] for test in self.loop.tests]
+        sides = [[registers.get(side, np.int64(0)) for side in test] for test in loop.tests]
         run.gaps.append([np.subtract(a, b, dtype=np.result_type(a, np.int64)) for a, b in sides])
         run.works.append(dict(meter.work))
         del run.gaps[:-3], run.works[:-MOST_TURNS]
         turns = len(run.works)
         needed = FEWEST_TURNS if self.steps - run.started > LONG_LOOP else MOST_TURNS
-        if turns < (2 if self.steps > HURRY and key in self.steady else needed):
+        if turns < (2 if self.steps > HURRY and loop in self.steady else needed):
             return
         skipped = self._turns_to_skip(*run.gaps)
         if not skipped.any():
             return
-        for now, coming in self.loop.counters:
+        for now, coming in loop.counters:
             if now in registers:  # a survey of the grid leaves most out
                 change = registers[coming] - registers[now]
                 registers[coming] = (registers[coming] + change * skipped).astype(change.dtype)
         meter.issued += skipped * (meter.issued - run.issued) / (run.turns - 1)
         by_warp = skipped.reshape(-1, WARP).max(axis=1)
         measured = turns // 2  # the earlier ones were still filling the caches
-        times = by_warp[self.mask.flags.reshape(-1, WARP).any(axis=1)].mean() / measured
+        times = by_warp[self.mask.teams(WARP)].mean() / measured
         for kind, total in meter.work.items():
             meter.work[kind] += times * (total - run.works[-1 - measured].get(kind, 0))
         meter.exact = False
-        self.steady.add(key)
-        del self.runs[key]
+        self.steady.add(loop)
+        del self.runs[loop]
 
     def _turns_to_skip(self, *gaps: list[Value]) -> Value:
         """For each thread, all but the last: if every test's gap closes at a steady rate."""
@@ -90,6 +118,4 @@ class Sampler(Machine):
             closing = np.sign(gap) * np.sign(change) < 0
             left = np.where(closing, np.minimum(left, abs(gap) // np.maximum(abs(change), 1)), left)
             left = np.where((gap == 0) & (change != 0), 0, left)
-        return np.where(self.mask.flags & (left < NEVER), np.maximum(left - 1, 0), 0).astype(
-            np.int64
-        )
+        return np.where(self.mask.flags & (left < NEVER), left - 1, 0).clip(0).astype(np.int64)

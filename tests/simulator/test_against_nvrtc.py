@@ -29,6 +29,7 @@ RUNS = [
     "static_assert(__CUDACC_VER_MAJOR__ >= 12 && __CUDA_ARCH__ == 900);",
     COPY.format("ca", 4, "place"),
     COPY.format("cg", 16, "place"),
+    'asm("mov.b64 %0, 7;" : "=l"(*n)); assert(*n == 7);',
 ]
 LACKING = {
     "*y = __fmaf_rz(1, 2, 3);": "__fmaf_rz",
@@ -53,6 +54,7 @@ REFUSED = [
     COPY.format("ca", 2, "place"),
     COPY.format("ca", 4, "s"),
     'asm volatile("mbarrier.init.shared.b64 [%0];" :: "r"(place));',
+    'asm("selp.b32 %0, 1, 0;" : "=r"(*(int*)n));',
 ]
 
 

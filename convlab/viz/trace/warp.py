@@ -25,8 +25,8 @@ from convlab.viz.style import (
 from convlab.viz.tables import GAP, TICKS, heading, legend, table
 from convlab.viz.trace.maps import checked
 from convlab_sim import Request, Trace, TracedArray
-from convlab_sim.counters import BANK_BYTES, BANKS, SECTOR_BYTES
 from convlab_sim.threads import WARP
+from convlab_sim.traffic import BANK_BYTES, BANKS, SECTOR_BYTES
 
 LANE = 28  # pixels across
 WIRES = 84  # pixels down, between the lanes and the memory

@@ -47,6 +47,12 @@ def test_an_array_that_is_indexed_at_run_time_is_in_local_memory():
     assert [run(body.replace("INDEX", index)).spills for index in ("3", "t % 8")] == [0, 32]
 
 
+def test_clearing_a_local_array_counts_for_its_line():
+    result = run("float own[512] = {};\nfor (int j = 0; j < n; j++) own[j + t]++;\ny[i] = own[n];")
+    assert sum(result.lines.values()) == pytest.approx(1)
+    assert result.lines[3] > 0.3
+
+
 @pytest.mark.parametrize(
     ("threads", "shared_mem", "occupancy", "limit"),
     [(256, 0, 1, "warps"), (32, 0, 0.5, "blocks"), (256, 100_000, 0.25, "shared memory")],
