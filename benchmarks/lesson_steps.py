@@ -16,8 +16,7 @@ from convlab.bench import cudnn, timing
 from convlab.bench.launches import launch_microseconds
 from convlab.bench.layers import load_layers
 from convlab.cuda.device import require_cupy
-from convlab.viz.steps import RECORDING
-from convlab.viz.trace.times import fingerprint
+from convlab.viz.trace.times import RECORDED_STEPS, fingerprint
 
 LESSONS = sorted(Path(__file__).parents[1].glob("notebooks/2[01]_*.ipynb"))
 LAYER = replace(load_layers(64)["resnet_3x3_128"], layout="NHWC", filter_layout="KRSC")
@@ -59,4 +58,4 @@ if __name__ == "__main__":
         "times": {fingerprint(*launch): checked_time(launch) for launch in launches()},
         "cudnn": cudnn_time(),
     }
-    RECORDING.write_text(json.dumps(run, indent=1) + "\n", encoding="utf-8")
+    RECORDED_STEPS.write_text(json.dumps(run, indent=1) + "\n", encoding="utf-8")

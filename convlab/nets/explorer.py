@@ -6,16 +6,15 @@ from typing import Any
 from convlab.core.arrays import as_numpy
 from convlab.core.layouts import Array
 from convlab.core.modules import is_module
-from convlab.core.parsing import conv_spec
 from convlab.core.tensors import is_tensor
 from convlab.nets.layers import Conv, Pool
 from convlab.nets.photos import prepare
 from convlab.nets.resnet import ResNet
 from convlab.ops import AlgorithmLike
 from convlab.viz import photo as sample_photo
+from convlab.viz.conv.problem import from_arrays
 from convlab.viz.network.explorer import NetworkExplorer
-from convlab.viz.network.fields import ReceptiveField
-from convlab.viz.network.record import LayerRecord, LayerSum, convolution_kind
+from convlab.viz.network.record import LayerRecord, LayerSum, ReceptiveField, convolution_kind
 from convlab.viz.tables import as_bytes
 
 
@@ -67,15 +66,15 @@ def _record(net: ResNet, x: Array, algorithm: AlgorithmLike) -> list[LayerRecord
             kind, flops, weights, behind = layer.function.__name__.replace("_", " "), 0, 0, None
             seen = fields[id(x)].through_function(layer.function)
         else:
-            spec = conv_spec(x.shape, layer.w.shape, layer.stride, layer.padding, 1, layer.groups)
+            settings = {"stride": layer.stride, "padding": layer.padding, "groups": layer.groups}
+            problem = from_arrays(x, layer.w, layer.bias, False, "zeros", **settings)
+            spec = problem.spec
             kind, seen = convolution_kind(spec), fields[id(x)].through_convolution(spec)
             flops, weights = 2 * y.size * spec.terms_per_output, layer.w.nbytes + layer.bias.nbytes
             if residual is not None:
                 kind, seen = f"{kind}, add", seen.joined(fields[id(residual)])
                 residual = residual[0]
-            call = {"x": x, "w": layer.w, "bias": layer.bias, "transposed": False}
-            call |= {"stride": spec.stride, "padding": spec.padding, "groups": spec.G}
-            behind = LayerSum(layer.name, call, layer.relu, residual)
+            behind = LayerSum(layer.name, problem, layer.relu, residual)
         fields[id(y)] = seen
         costs = flops, weights, y.nbytes
         records.append(

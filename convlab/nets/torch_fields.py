@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 from convlab.core.arrays import as_numpy
 from convlab.core.layouts import Array
 from convlab.tracing import Tensor, function_name, tensors_in
-from convlab.viz.network.fields import ReceptiveField
+from convlab.viz.network.record import ReceptiveField
 
 IMAGE_AXES = 2, 3
 

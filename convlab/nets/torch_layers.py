@@ -23,8 +23,8 @@ from convlab.tracing import (
     function_name,
     tensors_in,
 )
-from convlab.viz.network.fields import ReceptiveField
-from convlab.viz.network.record import LayerRecord, LayerSum, convolution_kind
+from convlab.viz.conv.problem import from_arrays
+from convlab.viz.network.record import LayerRecord, LayerSum, ReceptiveField, convolution_kind
 
 MOVES_CHANNELS = "getitem", "flip", "roll", "channel_shuffle", "index_select"
 
@@ -103,7 +103,7 @@ class _Recorder(Tracer):
             field = field.lost("a convolution over other axes")
         self.fields[y], name = field, self._name()
         if x is batch:
-            self.sums[y] = _sum(name, x, w, bias, transposed, settings)
+            self.sums[y] = _sum(name, x, w, bias, **settings)
         flops = 2 * spec.N * spec.K * spec.P * spec.Q * spec.terms_per_output
         self._add(name, convolution_kind(spec, transposed), batch, y, flops, [w, bias])
 
@@ -112,9 +112,7 @@ class _Recorder(Tracer):
         self.sums.pop(y, None)
         if weight.ndim == input.ndim == 2 and len(input) == 1:  # a 1 x 1 convolution of one pixel
             self.fields[y] = TracedField(self.fields[y].pixels.pooled(), None)
-            self.sums[y] = _sum(
-                name, input[..., None, None], weight[..., None, None], bias, False, {}
-            )
+            self.sums[y] = _sum(name, input[..., None, None], weight[..., None, None], bias)
         self._add(name, "linear", input, y, 2 * y.numel() * weight.shape[-1], [weight, bias])
 
     def _name(self) -> str:
@@ -140,11 +138,9 @@ class _Recorder(Tracer):
         )
 
 
-def _sum(
-    name: str, x: Tensor, w: Tensor, bias: Tensor, transposed: bool, settings: dict[str, Any]
-) -> LayerSum:
-    arrays = {"x": _copy(x), "w": _copy(w), "bias": None if bias is None else _copy(bias)}
-    return LayerSum(name, arrays | {"transposed": transposed} | settings)
+def _sum(name: str, x: Tensor, w: Tensor, bias: Tensor, **settings: Any) -> LayerSum:
+    arrays = _copy(x), _copy(w), None if bias is None else _copy(bias)
+    return LayerSum(name, from_arrays(*arrays, "output_padding" in settings, **settings))
 
 
 def _copy(tensor: Tensor) -> Array:

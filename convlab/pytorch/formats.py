@@ -8,7 +8,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from convlab.pytorch.operators import Tensor
 from convlab.tracing import CONVOLUTIONS, Tracer, function_name, tensors_in
-from convlab.viz.strides.formats import BOTH, CHANNELS_LAST, CONTIGUOUS, memory_format
+from convlab.viz.memory import BOTH, CHANNELS_LAST, CONTIGUOUS, memory_format
 
 MAY_COPY = "contiguous", "reshape", "reshape_as", "flatten", "to", "clone"
 CHANNELS_LAST_3D = "channels_last_3d"
@@ -59,7 +59,7 @@ def format_of(tensor: Tensor) -> str:
     """Only a batch of images or of volumes has a format."""
     if tensor.ndim not in (4, 5) or tensor.layout != torch.strided:
         return ""
-    found = memory_format(tensor.shape, tensor.stride())
+    found = memory_format(tensor)
     return CHANNELS_LAST_3D if (found, tensor.ndim) == (CHANNELS_LAST, 5) else found
 
 

@@ -5,11 +5,11 @@ from typing import Any
 from convlab.pytorch.formats import CHANNELS_LAST_3D, LAST, FormatTracer, ModuleFormats, format_of
 from convlab.pytorch.operators import Tensor
 from convlab.tracing import check_model, tensors_in
-from convlab.viz.network.record import amount_of_bytes
+from convlab.viz.memory import BOTH, CHANNELS_LAST, CONTIGUOUS, NEITHER
 from convlab.viz.picture import Picture
 from convlab.viz.scene import Box, Cell, Drawing, column, row, words
-from convlab.viz.strides.formats import BOTH, CHANNELS_LAST, CONTIGUOUS, NEITHER
-from convlab.viz.style import FILTER, INPUT, MEDIUM, MUTED, OUTPUT, PADDING, count
+from convlab.viz.style import FILTER, INPUT, MEDIUM, MUTED, OUTPUT, PADDING
+from convlab.viz.text import amount_of_bytes, count
 
 COLOURS = {CHANNELS_LAST: OUTPUT, CONTIGUOUS: FILTER, BOTH: INPUT, NEITHER: PADDING}
 COLOURS[CHANNELS_LAST_3D] = OUTPUT

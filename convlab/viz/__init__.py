@@ -4,20 +4,17 @@ from convlab.viz.conv.explore import explore
 from convlab.viz.explorer import Explorer
 from convlab.viz.filters import explore_filters
 from convlab.viz.inputs import resized
-from convlab.viz.loss import loss_curve
-from convlab.viz.photos import read_photo
+from convlab.viz.photos import photo, read_photo
 from convlab.viz.picture import Picture
-from convlab.viz.steps import speed_steps
 from convlab.viz.stills.channels import group_grids, layer_shapes, partial_maps
-from convlab.viz.stills.charts import curves
-from convlab.viz.stills.general import grids, images, photo, together
-from convlab.viz.stills.hardware import gpu_map
+from convlab.viz.stills.charts import curves, loss_curve
+from convlab.viz.stills.general import grids, images, together
+from convlab.viz.stills.gpu import fragment_map, gpu_map, pipeline_timeline, register_tile
 from convlab.viz.stills.matrices import ghost_matrix, im2col_copies
 from convlab.viz.stills.windows import checkerboard, flip_stamps, gather_scatter, window_ruler
 from convlab.viz.strides.explore import explore_layout
 from convlab.viz.trace.maps import block_map, read_counts
-from convlab.viz.trace.tiles import fragment_map, pipeline_timeline, register_tile
-from convlab.viz.trace.times import time_bars
+from convlab.viz.trace.times import speed_steps, time_bars
 from convlab.viz.trace.warp import explore_warp
 
 __all__ = [

@@ -8,6 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
@@ -17,6 +18,12 @@ from convlab.core.layouts import Array
 from convlab.core.settings import parse_integer
 
 ORIENTATION = 0x0112  # the EXIF tag in which a camera notes how it was held
+
+
+def photo(shrink: int = 4) -> Array:
+    """matplotlib's photo of Grace Hopper: (600, 512, 3) of uint8, each side divided by `shrink`."""
+    with Image.open(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")) as image:
+        return np.array(image.reduce(parse_integer("shrink", shrink, 1)))
 
 
 def read_photo(source: Any, shorter_side: int = 512) -> Array:

@@ -1,24 +1,22 @@
 """A picture as plain data: boxes, text, lines and bitmaps, and what each selection lights.
 
-Lengths are CSS pixels, and y grows downwards. `raster` and `svg` draw a scene; neither knows
+Lengths are CSS pixels, and y grows downwards. `raster` and `svg` paint a drawing; neither knows
 anything about convolution.
 """
 
 import textwrap
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple, TypeAlias, TypedDict
+from typing import Literal, NamedTuple, TypeAlias
 
 from convlab.core.layouts import Array, Shape
 from convlab.viz.fonts import Face, text_width
-from convlab.viz.style import ELLIPSIS, LIT, MUTED, PAGE, TINT
+from convlab.viz.style import DIGITS, LIT, MUTED, PAGE, TINT
 
 Align: TypeAlias = Literal["start", "middle", "end"]
-Point: TypeAlias = tuple[float, float]
 
 SHARE = {"start": 0.0, "middle": 0.5, "end": 1.0}  # of the spare room that goes before a thing
 LINE_HEIGHT = 1.5
-SMALL_PRINT = 10
 BASELINE = 0.36  # font sizes from the middle of a digit down to its foot
 
 
@@ -28,24 +26,11 @@ class Cell(NamedTuple):
     colour: str
     text: str = ""
     shade: float = TINT
-    dashed: bool = False
+    dashed: bool = False  # for a cell that is not really there
     key: str = ""  # the name by which a selection lights it; "|" is kept to separate keys
     picks: str = ""  # the selection that pointing at it makes, if not its own key
     tensor: str = ""  # "x", "w" or "y" in the main grids, with the element's index
     position: str = ""
-
-    @property
-    def ink(self) -> float:
-        """The text's opacity: less in a dashed cell, which is not really there."""
-        return MUTED if self.dashed else 1
-
-
-class Box(NamedTuple):
-    x: float
-    y: float
-    width: float
-    height: float
-    cell: Cell
 
 
 class Text(NamedTuple):
@@ -59,12 +44,35 @@ class Text(NamedTuple):
     note: tuple[str, int] | None = None  # shows this line of this note of the selection instead
 
 
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    cell: Cell
+    chosen: bool = False  # outlined in ink
+
+    @property
+    def corner(self) -> float:
+        return min(3, self.width / 6, self.height / 6)
+
+    @property
+    def edge_opacity(self) -> float:
+        return 1 if self.cell.shade >= LIT else 0.5
+
+    def label(self) -> Text:
+        """The cell's text, placed from the box's own corner."""
+        middle, opacity = (self.width / 2, self.height / 2), MUTED if self.cell.dashed else 1
+        return Text(*middle, self.cell.text, DIGITS, align="middle", opacity=opacity)
+
+
 class Line(NamedTuple):
-    points: tuple[Point, ...]
+    points: tuple[tuple[float, float], ...]  # from (x, y)
     colour: str
     opacity: float = 1
     key: str = ""
-    width: float = 1.5
+    x: float = 0
+    y: float = 0
 
 
 class Bitmap(NamedTuple):
@@ -85,80 +93,51 @@ class Drawing:
     marks: list[Mark] = field(default_factory=list)
     parts: list[tuple[float, float, "Drawing"]] = field(default_factory=list)
 
-    def flatten(self, x: float = 0, y: float = 0) -> Iterator[tuple[float, float, Mark]]:
-        """Every mark, lowest first, with the corner of the drawing that holds it."""
+    def flatten(self, x: float = 0, y: float = 0) -> Iterator[Mark]:
+        """Every mark, lowest first, at its place in the whole."""
         for left, top, part in self.parts:
             yield from part.flatten(x + left, y + top)
         for mark in self.marks:
-            yield x, y, mark
+            yield mark._replace(x=x + mark.x, y=y + mark.y)
 
     def boxes(self) -> dict[str, Box]:
-        """Where the boxes with a key have ended up."""
-        return {
-            mark.cell.key: mark._replace(x=x + mark.x, y=y + mark.y)
-            for x, y, mark in self.flatten()
-            if isinstance(mark, Box) and mark.cell.key
-        }
-
-
-class Selection(TypedDict):
-    lit: list[str]  # keys
-    notes: dict[str, list[str]]  # lines of text, by the name of the place where they go
+        """Where the box of each key has ended up."""
+        return {mark.cell.key: mark for mark in self.flatten() if isinstance(mark, Box)}
 
 
 @dataclass
-class Scene:
-    drawing: Drawing
-    selections: dict[str, Selection] = field(default_factory=dict)
-    walk: list[str] = field(default_factory=list)  # the selections that Play goes through
+class Selection:
+    lit: list[str] = field(default_factory=list)  # keys
+    notes: dict[str, list[str]] = field(default_factory=dict)  # lines, by where they are shown
 
-    def marks(self, selected: str = "") -> Iterator[tuple[float, float, Mark]]:
-        """The marks as they look while one selection is made."""
-        selection = self.selections.get(selected)
-        if not selection:
-            yield from self.drawing.flatten()
-            return
-        lit = {selected, *selection["lit"]}
-        for x, y, mark in self.drawing.flatten():
+
+class Scene(NamedTuple):
+    """A drawing to point at."""
+
+    drawing: Drawing
+    selections: dict[str, Selection]
+    walk: list[str]  # the selections that Play goes through
+
+    def at(self, selected: str) -> Drawing:
+        """The drawing as it looks while one selection is made."""
+        selection, marks = self.selections[selected], []
+        lit = {selected, *selection.lit} - {""}
+        for mark in self.drawing.flatten():
             if isinstance(mark, Box) and mark.cell.key in lit:
-                mark = mark._replace(cell=mark.cell._replace(shade=LIT))
+                cell = mark.cell._replace(shade=LIT)
+                mark = mark._replace(cell=cell, chosen=cell.key == selected)
             elif isinstance(mark, Line) and mark.key in lit:
                 mark = mark._replace(opacity=1)
             elif isinstance(mark, Text) and mark.note:
                 name, line = mark.note
-                mark = mark._replace(text="".join(selection["notes"].get(name, [])[line:][:1]))
-            yield x, y, mark
-
-    def read_aloud(self, selected: str = "") -> Iterator[str]:
-        """The titles, cells and notes as they are drawn, but not the small print of the axes."""
-        for _, _, mark in self.marks(selected):
-            if isinstance(mark, Box) and mark.cell.text:
-                yield mark.cell.text
-            elif isinstance(mark, Text) and mark.size > SMALL_PRINT and mark.text:
-                yield f"{mark.text}:" if "bold" in mark.face else mark.text
+                mark = mark._replace(text="".join(selection.notes.get(name, [])[line : line + 1]))
+            marks.append(mark)
+        return Drawing(self.drawing.width, self.drawing.height, marks)
 
 
 def cell_key(tensor: str, index: Shape) -> str:
     """The key of a tensor's cell, such as y0.0.1.1. The browser goes by its first letter."""
     return tensor + ".".join(map(str, index))
-
-
-def joined(start: str, items: list[str], between: str, letters: int, most: int) -> list[str]:
-    """Items as at most `most` lines of about `letters` letters. An ellipsis ends a cut list."""
-    whole = start + between.join(items)
-    if len(whole) <= letters:
-        return [whole] if whole else []
-    lines = [start + items[0]]
-    for item in items[1:]:
-        if len(lines[-1]) + 2 * len(between) + len(item) < letters:
-            lines[-1] += between + item
-        elif len(lines) < most:
-            lines[-1] += between.rstrip()
-            lines.append(" " * len(start) + item)
-        else:
-            lines[-1] += between + ELLIPSIS
-            break
-    return lines
 
 
 def row(parts: Iterable[Drawing], gap: float = 16, align: Align = "start") -> Drawing:
@@ -171,11 +150,13 @@ def row(parts: Iterable[Drawing], gap: float = 16, align: Align = "start") -> Dr
 
 
 def column(parts: Iterable[Drawing], gap: float = 8, align: Align = "start") -> Drawing:
+    """One under another. Those with no height, such as an empty caption, take no gap."""
     parts = list(parts)
-    whole = Drawing(max((part.width for part in parts), default=0), -gap)
+    whole = Drawing(max((part.width for part in parts), default=0), 0)
     for part in parts:
-        whole.parts.append(((whole.width - part.width) * SHARE[align], whole.height + gap, part))
-        whole.height += gap + part.height
+        top = whole.height + (gap if whole.height and part.height else 0)
+        whole.parts.append(((whole.width - part.width) * SHARE[align], top, part))
+        whole.height = top + part.height
     return whole
 
 
@@ -191,6 +172,10 @@ def flow(
     return column((row(line, gap, align) for line in lines), min(gap, 16))
 
 
+def widened(drawing: Drawing, width: float, align: Align = "start") -> Drawing:
+    return column([drawing, Drawing(width, 0)], 0, align)
+
+
 def framed(drawing: Drawing, margin: float = 10) -> Drawing:
     size = drawing.width + 2 * margin, drawing.height + 2 * margin
     return Drawing(*size, parts=[(margin, margin, drawing)])
@@ -200,26 +185,27 @@ def words(
     text: str, size: float = 13, face: Face = "plain", opacity: float = 1, width: float = PAGE
 ) -> Drawing:
     """A label or a paragraph, wrapped at `width`."""
-    lines = []
+    drawing, step = Drawing(0, 0), round(size * LINE_HEIGHT)
     for paragraph in text.splitlines():
-        line = "".join(letter if letter.isprintable() else " " for letter in paragraph)
-        needed = text_width(line, size, face)
-        fitting = int(0.94 * len(line) * width / needed) if needed > width else 0
-        lines += textwrap.wrap(line, fitting) if fitting else [line]
-    step = round(size * LINE_HEIGHT)
-    return Drawing(
-        max((text_width(line, size, face) for line in lines), default=0),
-        step * len(lines),
-        [
-            Text(0, step * (i + 0.5), line, size, face, opacity=opacity)
-            for i, line in enumerate(lines)
-        ],
-    )
+        whole = "".join(letter if letter.isprintable() else " " for letter in paragraph)
+        needed = text_width(whole, size, face)
+        fitting = int(0.94 * len(whole) * width / needed) if needed > width else 0
+        for line in textwrap.wrap(whole, fitting) if fitting else [whole]:
+            middle = drawing.height + step / 2
+            drawing.marks.append(Text(0, middle, line, size, face, opacity=opacity))
+            drawing.width = max(drawing.width, text_width(line, size, face))
+            drawing.height += step
+    return drawing
 
 
-def note(name: str, selections: dict[str, Selection], headline: float = 13) -> Drawing:
+def remark(text: str, size: float = 12) -> Drawing:
+    """Muted words, which label or explain something else."""
+    return words(text, size, opacity=MUTED)
+
+
+def note(name: str, selections: Iterable[Selection], headline: float = 13) -> Drawing:
     """Room for the longest note of this name, so that nothing moves when the selection does."""
-    notes = [selection["notes"].get(name, []) for selection in selections.values()]
+    notes = [selection.notes.get(name, []) for selection in selections]
     room = Drawing(0, 0)
     for i in range(max(map(len, notes))):
         size = headline if i == 0 else 12

@@ -1,4 +1,4 @@
-"""Draw a scene as SVG, for a file or for the browser.
+"""Write a drawing as SVG, for a file or for the browser.
 
 Each mark is a group that has a place and a name, around a shape that has neither. So the browser
 can move and rename the cells that it already has, instead of making them all again.
@@ -14,8 +14,8 @@ from html import escape
 
 from PIL import Image
 
-from convlab.viz.scene import BASELINE, Bitmap, Box, Cell, Line, Scene, Text
-from convlab.viz.style import DIGITS, Theme, corner, edge_opacity
+from convlab.viz.scene import BASELINE, Bitmap, Box, Cell, Drawing, Line, Text, framed
+from convlab.viz.style import WIRE, Theme
 
 PLAIN = "'Helvetica Neue', Arial, 'Liberation Sans', sans-serif"
 CODE = "Menlo, Consolas, 'DejaVu Sans Mono', monospace"
@@ -24,43 +24,38 @@ LEGIBLE = 0.75  # how far a page may shrink a picture: its numbers are then 9 pi
 Attributes = dict[str, str]
 
 
-def to_svg(scene: Scene, selected: str, theme: Theme) -> str:
-    root = root_attributes(scene) | {"xmlns": "http://www.w3.org/2000/svg", "color": theme.ink}
+def to_svg(drawing: Drawing, theme: Theme) -> str:
+    root = root_attributes(drawing) | {"xmlns": "http://www.w3.org/2000/svg", "color": theme.ink}
     paper = f'<rect width="100%" height="100%" fill="{theme.paper}"/>'
     marks = (
         _element("g", attributes | {"transform": f"translate({x} {y})"}, shape)
-        for attributes, x, y, shape in groups(scene, selected)
+        for attributes, x, y, shape in groups(drawing)
     )
     return _element("svg", root, "\n".join([paper, *marks]))
 
 
-def root_attributes(scene: Scene) -> Attributes:
-    width, height = math.ceil(scene.drawing.width), math.ceil(scene.drawing.height)
+def root_attributes(drawing: Drawing) -> Attributes:
+    width, height = math.ceil(framed(drawing).width), math.ceil(framed(drawing).height)
     size = {"width": f"{width}", "height": f"{height}", "viewBox": f"0 0 {width} {height}"}
-    font = {"font-family": PLAIN, "font-size": f"{DIGITS}", "text-anchor": "middle"}
-    return size | font | {"fill": "currentColor", "style": f"min-width: {width * LEGIBLE:.0f}px"}
+    look = {"font-family": PLAIN, "fill": "currentColor"}
+    return size | look | {"style": f"min-width: {width * LEGIBLE:.0f}px"}
 
 
-def groups(scene: Scene, selected: str = "") -> Iterator[tuple[Attributes, int, int, str]]:
+def groups(drawing: Drawing) -> Iterator[tuple[Attributes, int, int, str]]:
     """Each mark's attributes, its place, and the markup of its shape."""
-    for left, top, mark in scene.marks(selected):
-        if isinstance(mark, Line):
-            yield {"data-key": mark.key} if mark.key else {}, 0, 0, _line(left, top, mark)
-            continue
-        attributes = {}
+    for mark in framed(drawing).flatten():
+        names, x, y = {}, round(mark.x), round(mark.y)
         if isinstance(mark, Box):
             cell = mark.cell
-            if cell.key:
-                attributes["data-key"] = cell.key
-            if cell.picks:
-                attributes["data-picks"] = cell.picks
-            if cell.tensor:
-                attributes["data-tensor"], attributes["data-index"] = cell.tensor, cell.position
-            look = cell.colour, cell.text, cell.shade, cell.dashed
-            shape = _box(mark.width, mark.height, look, bool(selected) and cell.key == selected)
+            names = {"key": cell.key, "picks": cell.picks}
+            names |= {"tensor": cell.tensor, "index": cell.position}
+            look = Cell(cell.colour, cell.text, cell.shade, cell.dashed)
+            shape = _box(Box(0, 0, mark.width, mark.height, look, mark.chosen))
+        elif isinstance(mark, Line):
+            names, x, y, shape = {"key": mark.key}, 0, 0, _line(mark)
         else:
-            shape = _text(mark) if isinstance(mark, Text) else _bitmap(mark)
-        yield attributes, round(left + mark.x), round(top + mark.y), shape
+            shape = _text(mark._replace(x=0, y=0)) if isinstance(mark, Text) else _bitmap(mark)
+        yield {f"data-{name}": value for name, value in names.items() if value}, x, y, shape
 
 
 def _element(tag: str, attributes: Attributes, inside: str) -> str:
@@ -69,41 +64,38 @@ def _element(tag: str, attributes: Attributes, inside: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _box(width: float, height: float, look: tuple[str, str, float, bool], chosen: bool) -> str:
-    cell = Cell(*look)
-    if chosen:
-        pen = 'stroke="currentColor" stroke-width="2"'
-    else:
-        pen = f'stroke="{cell.colour}" stroke-opacity="{edge_opacity(cell.shade)}"'
+def _box(box: Box) -> str:
+    cell, pen = box.cell, 'stroke="currentColor" stroke-width="2"'
+    if not box.chosen:
+        pen = f'stroke="{cell.colour}" stroke-opacity="{box.edge_opacity}"'
     if cell.dashed:
         pen += ' stroke-dasharray="3 2"'
-    text = cell.text and (
-        f'<text x="{width / 2 + 0.5:g}" y="{height / 2 + 0.5 + BASELINE * DIGITS:g}" '
-        f'fill-opacity="{cell.ink}">{escape(cell.text)}</text>'
+    rectangle = (  # half a pixel in, where a thin line is sharp
+        f'<rect x=".5" y=".5" width="{box.width:g}" height="{box.height:g}" rx="{box.corner:g}" '
+        f'fill="{cell.colour}" fill-opacity="{cell.shade:g}" {pen}/>'
     )
-    return (  # half a pixel in, where a thin line is sharp
-        f'<rect x=".5" y=".5" width="{width:g}" height="{height:g}" rx="{corner(width, height):g}" '
-        f'fill="{cell.colour}" fill-opacity="{cell.shade:g}" {pen}/>{text}'
-    )
+    return rectangle + _text(box.label()) if cell.text else rectangle
 
 
 def _text(text: Text) -> str:
-    extras = f' font-family="{CODE}" xml:space="preserve"' if "code" in text.face else ""
+    extras = f'fill-opacity="{text.opacity}"'
+    if "code" in text.face:
+        extras += f' font-family="{CODE}" xml:space="preserve"'
     if "bold" in text.face:
         extras += ' font-weight="bold"'
     if text.note:
         extras += f' data-note="{text.note[0]}" data-line="{text.note[1]}"'
     return (
-        f'<text y="{BASELINE * text.size:g}" font-size="{text.size}" text-anchor="{text.align}" '
-        f'fill-opacity="{text.opacity}"{extras}>{escape(text.text)}</text>'
+        f'<text x="{text.x:g}" y="{text.y + BASELINE * text.size:g}" font-size="{text.size}" '
+        f'text-anchor="{text.align}" {extras}>{escape(text.text)}</text>'
     )
 
 
-def _line(left: float, top: float, line: Line) -> str:
-    points = " ".join(f"{left + x:.1f},{top + y:.1f}" for x, y in line.points)
+def _line(line: Line) -> str:
+    points = " ".join(f"{line.x + x:.1f},{line.y + y:.1f}" for x, y in line.points)
     return (
         f'<polyline points="{points}" fill="none" stroke="{line.colour}" '
-        f'stroke-width="{line.width}" stroke-opacity="{line.opacity}"/>'
+        f'stroke-width="{WIRE}" stroke-opacity="{line.opacity}"/>'
     )
 
 

@@ -1,24 +1,42 @@
-"""The parts that pictures are made of: tables of cells, headings, wires and photos."""
+"""The parts that pictures are made of: grids of cells, headings, bars, wires and photos."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby
 
 import numpy as np
 
-from convlab.core.layouts import Array
+from convlab.core.layouts import Array, Shape
 from convlab.viz.fonts import text_width
-from convlab.viz.scene import Bitmap, Box, Cell, Drawing, Line, Text, column, row, words
-from convlab.viz.style import CELL, DIGITS, LIT, MUTED, PAGE, Rounded
+from convlab.viz.scene import (
+    Align,
+    Bitmap,
+    Box,
+    Cell,
+    Drawing,
+    Line,
+    Text,
+    column,
+    remark,
+    row,
+    widened,
+    words,
+)
+from convlab.viz.style import CELL, DIGITS, LIT, MUTED, PADDING, PAGE
+from convlab.viz.text import STAR, Rounded
 
 GAP = 2  # between cells
-STAR = "\N{STAR OPERATOR}"  # cross-correlation
-ARROW = "\N{RIGHTWARDS ARROW}"
 TICKS = 9  # the font size of row and column numbers
+ABSENT = Cell(PADDING, shade=0, dashed=True)
+
+
+def box(cell: Cell, width: float, height: float) -> Drawing:
+    return Drawing(width, height, [Box(0, 0, width, height, cell)])
 
 
 def cell_width(texts: Iterable[str], least: int = CELL) -> int:
     widest = max((text_width(text, DIGITS) for text in set(texts)), default=0)
-    return max(least, math.ceil(widest) + GAP + 4)
+    return max(least, math.ceil(widest) + GAP + 4) if widest else least
 
 
 def table(
@@ -52,6 +70,29 @@ def table(
     return drawing
 
 
+def planes(
+    cells: Mapping[Shape, Cell], letters: str | None = None, side: int = CELL, ticks: int = 2
+) -> list[Drawing]:
+    """An array's cells, given by index in order, as a table for each plane of the last two axes.
+
+    A caption gives the plane's index, or with `letters` the parts whose letter is not a space.
+    `ticks` is how many of the last two axes are numbered.
+    """
+    size = cell_width((cell.text for cell in cells.values()), side), side
+    drawn = []
+    for plane, indices in groupby(cells, lambda index: index[:-2]):
+        caption = str(list(plane)) if plane else ""
+        if letters is not None:
+            named = zip(letters.lower(), plane, strict=False)
+            caption = " ".join(f"{letter}={i}" for letter, i in named if letter != " ")
+        lines = [list(line) for _, line in groupby(indices, lambda index: index[-2])]
+        rows = [line[0][-2] for line in lines] if ticks == 2 else []
+        columns = [index[-1] for index in lines[0]] if ticks else []
+        grid = [[cells[index] for index in line] for line in lines]
+        drawn.append(captioned(caption, table(grid, rows, columns, size)))
+    return drawn
+
+
 def matrix(cells: Sequence[Sequence[Cell]], rows: Sequence[object] = ()) -> Drawing:
     """A table that gives up its values, and then its size, to stay on the page."""
     room, across = PAGE - 80, len(cells[0])
@@ -61,6 +102,21 @@ def matrix(cells: Sequence[Sequence[Cell]], rows: Sequence[object] = ()) -> Draw
     return table([[c._replace(text="") for c in line] for line in cells], rows, size=(side, side))
 
 
+def aligned(lines: Sequence[Sequence[Drawing]], *aligns: Align, gap: float = 0) -> Drawing:
+    """Lines of drawings, in columns that are each as wide as their widest."""
+    widths = [max(part.width for part in parts) for parts in zip(*lines, strict=True)]
+    return column((row(map(widened, line, widths, aligns), 8, "middle") for line in lines), gap)
+
+
+def bars(lines: Sequence[tuple[str, float, Cell, str]], longest: int = 300) -> Drawing:
+    """A bar chart. Each line is a label, an amount, the look of its bar, and a note."""
+    most, drawn = max(amount for _, amount, _, _ in lines), []
+    for label, amount, cell, text in lines:
+        bar = box(cell, max(1, longest * amount / most), 16)
+        drawn.append([words(label or " "), row([bar, words(text, 12)], 6, "middle")])
+    return aligned(drawn, "end", "start", gap=2)
+
+
 def around(middle: int, size: int, most: int) -> range:
     """At most `most` of the indices up to `size`, with `middle` among them."""
     start = max(0, min(middle - most // 2, size - most))
@@ -68,7 +124,7 @@ def around(middle: int, size: int, most: int) -> range:
 
 
 def captioned(caption: str, drawing: Drawing) -> Drawing:
-    return column([words(caption, 11, opacity=MUTED), drawing], 1) if caption else drawing
+    return column([remark(caption, 11), drawing], 1)
 
 
 def heading(title: str, colour: str = "", detail: str = "", width: float = PAGE) -> Drawing:
@@ -81,37 +137,40 @@ def heading(title: str, colour: str = "", detail: str = "", width: float = PAGE)
 
 
 def legend(entries: dict[str, Cell]) -> Drawing:
-    swatches = [
-        row([table([[cell]], size=(14, 14)), words(label, 12, opacity=MUTED)], 4, "middle")
+    return row(
+        row([table([[cell]], size=(14, 14)), remark(label)], 4, "middle")
         for label, cell in entries.items()
-    ]
-    return row(swatches)
+    )
 
 
 def with_rounding_note(drawing: Drawing) -> Drawing:
     """A drawing of sums, with a footnote if any of its cells is rounded."""
-    boxes = (mark for _, _, mark in drawing.flatten() if isinstance(mark, Box))
-    if not any(isinstance(box.cell.text, Rounded) for box in boxes):
-        return drawing
-    remark = "Numbers are rounded, so a sum may not add up exactly."
-    return column([drawing, words(remark, 12, opacity=MUTED)])
+    texts = (mark.cell.text for mark in drawing.flatten() if isinstance(mark, Box))
+    if any(isinstance(text, Rounded) for text in texts):
+        return column([drawing, remark("Numbers are rounded, so a sum may not add up exactly.")])
+    return drawing
 
 
 def sign(symbol: str) -> Drawing:
-    return words(symbol, 34 if symbol == STAR else 20, opacity=MUTED)
+    return remark(symbol, 34 if symbol == STAR else 20)
 
 
 def wire(start: Box, end: Box, band: tuple[float, float], opacity: float) -> Line:
     """From one box to a lower one. It curves in the empty `band`, and elsewhere keeps to the gaps
     between cells, so that it crosses no number."""
-    (y0, y1), x0 = band, start.x + start.width + GAP / 2
-    x1 = end.x + end.width / 2 if end.y == y1 else end.x - GAP / 2
-    curve = [
-        (x0 + (x1 - x0) * t * t * (3 - 2 * t), y0 + (y1 - y0) * t * (1.5 - 1.5 * t + t * t))
-        for t in (i / 16 for i in range(17))
-    ]
-    points = (x0, start.y + start.height / 2), *curve, (x1, end.y if end.y == y1 else end.y + 12)
-    return Line(points, start.cell.colour, opacity, start.cell.key, GAP)
+    (top, bottom), points = band, []
+    x0, x1 = start.x + start.width / 2, end.x + end.width / 2
+    if start.y + start.height + GAP < top:
+        x0 = start.x + start.width + GAP / 2
+        points.append((x0, start.y + start.height / 2))
+    if end.y > bottom:
+        x1 = end.x - GAP / 2
+    for t in np.linspace(0, 1, 17).tolist():
+        down = t * (1.5 - 1.5 * t + t * t)
+        points.append((x0 + (x1 - x0) * t * t * (3 - 2 * t), top + (bottom - top) * down))
+    if end.y > bottom:
+        points.append((x1, end.y + end.height / 2))
+    return Line(tuple(points), start.cell.colour, opacity, start.cell.key)
 
 
 def bitmap(image: Array, side: int) -> Drawing:

@@ -37,22 +37,26 @@ def test_receptive_fields(deep):
     assert_fields_are_what_nan_reaches(nets.explore(net, x).layers, maps_of, x)
 
 
+def send(explorer, event):
+    explorer._canvas._handle_custom_msg(event, [])
+
+
 def test_a_click_opens_that_cells_sum():
     explorer = nets.explore(small_net(), batch(1, 3, 64, 96), algorithm=by_taps)
-    explorer._on_event({"key": "layer 3"})
-    explorer._on_event({"key": "channel 7"})
-    explorer._on_event({"key": "map", "down": 0.99, "across": 0.26})
+    send(explorer, {"key": "layer 3"})
+    send(explorer, {"key": "channel 7"})
+    send(explorer, {"key": "map", "down": 0.99, "across": 0.26})
     layer = explorer.layers[3]
     assert repr(explorer).endswith("layer1.0.conv2[7,15,6]")
     assert explorer._canvas.selected == "y0.7.15.6"
-    assert f"17{viz.style.TIMES}27 pixels, from (47, 11)" in texts(explorer)
+    assert f"17{viz.text.TIMES}27 pixels, from (47, 11)" in texts(explorer)
     for (_, *cell), shown in grid(explorer, "y").items():
         total = max(0, float(shown.text) + layer.sum.residual[*cell])
         assert total == pytest.approx(layer.maps[*cell], abs=0.01)
-    explorer._on_event({"step": [1, -1]})
+    send(explorer, {"step": [1, -1]})
     assert repr(explorer).endswith("[7,15,5]")
     explorer._canvas.selected = "y0.6.14.7"
-    assert repr(explorer).endswith("[6,14,7]") and explorer._channel.value == 6
+    assert repr(explorer).endswith("[6,14,7]") and explorer._controls["channel"].value == 6
 
 
 def test_the_chosen_cell_goes_with_a_window_that_a_slider_moves():
@@ -67,9 +71,9 @@ def test_the_chosen_cell_goes_with_a_window_that_a_slider_moves():
 
 def test_every_layer_opens_and_the_still_is_saved(tmp_path):
     explorer = nets.explore(small_net(bottleneck=True, groups=4), viz.photo()[..., 0])
-    explorer._filters.value = True
+    explorer._controls["filters"].value = True
     for i, layer in enumerate(explorer.layers):
-        explorer._layer.value = i
+        explorer._controls["layer"].value = i
         assert f"open at {layer.name}[" in repr(explorer) and layer.name in explorer.table()
         assert bool(grid(explorer, "y")) == ("pool" not in layer.name)
     assert {"receptive field", "sum y"} <= set(texts(explorer.still()))
@@ -150,7 +154,7 @@ def test_receptive_fields_in_anyones_pytorch_model():
         explorer.layers, lambda x: [one.maps for one in nets.explore(model, x).layers], x
     )
     for i in 0, 3, 6:
-        explorer._layer.value = i
+        explorer._controls["layer"].value = i
         for (_, *cell), shown in grid(explorer, "y").items():
             if not shown.dashed:
                 assert float(shown.text) == pytest.approx(explorer.layers[i].maps[*cell], abs=0.01)
@@ -161,7 +165,7 @@ def test_a_field_that_cannot_be_followed_is_said_to_be_unknown():
     model = nn.Sequential(nn.Flatten(2), nn.Unflatten(2, (9, 4)), nn.Conv2d(3, 2, 3))
     explorer = nets.explore(model, batch(1, 3, 6, 6))
     assert "unknown after flatten" in texts(explorer)
-    explorer._layer.value = 0
+    explorer._controls["layer"].value = 0
     assert "is not a stack of maps" in " ".join(texts(explorer))
 
 

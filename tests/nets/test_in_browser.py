@@ -41,7 +41,7 @@ def page(chromium, folder, pytestconfig):
 
 def test_from_a_layer_to_a_cell_to_its_sum(page):
     area = lab.run_cell(page, 1)
-    overview, total = area.locator(".convlab-overview"), area.locator('[data-note="sum"]').first
+    overview, total = area.locator(".convlab-picture"), area.locator('[data-note="sum"]').first
     for key, opened in ("layer 6", "layer2.0.conv2[0,14,14]"), ("channel 3", "conv2[3,14,14]"):
         overview.locator(f'[data-key="{key}"]').click()
         expect(overview).to_contain_text(opened)
@@ -64,7 +64,7 @@ def test_from_a_layer_to_a_cell_to_its_sum(page):
 
 def test_the_sum_is_always_that_of_the_cell_that_is_named(page):
     area = lab.run_cell(page, 1)
-    overview, total = area.locator(".convlab-overview"), area.locator('[data-note="sum"]').first
+    overview, total = area.locator(".convlab-picture"), area.locator('[data-note="sum"]').first
 
     def assert_both_show(layer, cell):
         expect(overview).to_contain_text(f"{layer}[{cell}] = ")
@@ -79,7 +79,7 @@ def test_the_sum_is_always_that_of_the_cell_that_is_named(page):
     overview.locator('[data-key="layer 6"]').click()
     assert_both_show("layer2.0.conv2", "0,14,26")
     area.locator('[data-tensor="y"]').first.hover()
-    overview.hover()
+    page.mouse.move(0, 0)
     assert_both_show("layer2.0.conv2", "0,14,26")
 
 

@@ -5,7 +5,7 @@ import xml.etree.ElementTree as ET
 import numpy as np
 
 from convlab.viz.fonts import text_width
-from convlab.viz.scene import SHARE, Bitmap, Box, Text
+from convlab.viz.scene import SHARE, Box, Line, Text, framed
 from convlab.viz.style import DIGITS, LIT
 
 X = np.arange(1, 19).reshape(1, 2, 3, 3)
@@ -13,17 +13,16 @@ W = np.array([[[[7, 11], [13, 17]]] * 2])
 
 
 def marks(picture, kind, selected=None):
-    scene = picture._content
-    found = scene.marks(picture._selected if selected is None else selected)
-    return [(x, y, mark) for x, y, mark in found if isinstance(mark, kind)]
+    drawing = picture._drawing if selected is None else picture._scene.at(selected)
+    return [mark for mark in drawing.flatten() if isinstance(mark, kind)]
 
 
 def cells(picture, selected=None):
-    return [box.cell for _, _, box in marks(picture, Box, selected)]
+    return [box.cell for box in marks(picture, Box, selected)]
 
 
 def texts(picture, selected=None):
-    return [text.text for _, _, text in marks(picture, Text, selected)]
+    return [text.text for text in marks(picture, Text, selected)]
 
 
 def index_of(cell):
@@ -32,7 +31,7 @@ def index_of(cell):
 
 def grid(picture, tensor):
     """The cells of one of the main grids, by their index."""
-    return {index_of(cell): cell for cell in cells(picture, "") if cell.tensor == tensor}
+    return {index_of(cell): cell for cell in cells(picture) if cell.tensor == tensor}
 
 
 def lit(picture, tensor, selected=None):
@@ -46,16 +45,14 @@ def svg_texts(path):
 
 def assert_tidy(picture):
     """Nothing overlaps, nothing is clipped, and each number fits its cell."""
-    whole, areas = picture._content.drawing, []
-    for x, y, mark in marks(picture, Box | Text | Bitmap):
+    whole, areas = framed(picture._drawing), []
+    for mark in whole.flatten():
         if isinstance(mark, Text):
             width = text_width(mark.text, mark.size, mark.face)
-            left, top = x + mark.x - SHARE[mark.align] * width, y + mark.y - mark.size / 2
+            left, top = mark.x - SHARE[mark.align] * width, mark.y - mark.size / 2
             areas.append((left, top, left + width, top + mark.size, mark))
-        else:
-            areas.append(
-                (x + mark.x, y + mark.y, x + mark.x + mark.width, y + mark.y + mark.height, mark)
-            )
+        elif not isinstance(mark, Line):
+            areas.append((mark.x, mark.y, mark.x + mark.width, mark.y + mark.height, mark))
         if isinstance(mark, Box):
             assert text_width(mark.cell.text, DIGITS) <= mark.width, mark
     left, top, right, bottom = np.array([area[:4] for area in areas]).T

@@ -7,7 +7,7 @@ from convlab.viz.stills.charts import curves
 @pytest.mark.parametrize(("stacked", "rows"), [(False, 1), (True, 2)])
 def test_each_vector_is_a_line(stacked, rows):
     picture = curves({"a": [1, 5, 2], "$b$": [3, 3, 4]}, x=[1, 10, 100], stacked=stacked)
-    axes = picture._content.axes
+    axes = picture._figure.axes
     assert len(axes) == rows
     assert [line.get_xydata().tolist() for one in axes for line in one.lines] == [
         [[1, 1], [10, 5], [100, 2]],

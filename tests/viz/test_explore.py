@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 import convlab
 from convlab import ShapeError, explore
-from convlab.viz.style import LIT, PADDING, PAGE, TIMES, number
+from convlab.viz.style import LIT, PADDING, PAGE
+from convlab.viz.text import TIMES, number
 from tests.problems import problems
 from tests.viz.looks import W, X, assert_tidy, cells, grid, lit, texts
 
@@ -96,7 +97,7 @@ def test_values_links_and_calls_match_the_convolution(problem, transposed, data)
 def test_every_written_sum_is_true(problem, transposed):
     explorer, *_ = both_ways(problem, transposed)
     for cell in list(grid(explorer, "y").values())[::7]:
-        headline, *lines = explorer._scene.selections[cell.key]["notes"]["sum"]
+        headline, *lines = explorer._scene.selections[cell.key].notes["sum"]
         _, *sides = re.sub(r" \(.*?\)", "", headline).split(" = ")
         assert {eval(side) for side in sides} == {int(cell.text)}
         for share, products in re.findall(r"=\d+: (\S+) = ([^ck]+)", " ".join(lines)):

@@ -5,7 +5,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from convlab import ShapeError, explore_layout, viz
 from convlab.viz.memory import memory_of
 from convlab.viz.scene import Bitmap, Line
-from convlab.viz.style import LIT, TIMES
+from convlab.viz.style import LIT
+from convlab.viz.text import TIMES
 from tests.viz.looks import assert_tidy, cells, grid, lit, marks, texts
 
 # Each value is its own address, so a picture of any view can be checked against itself.
@@ -26,7 +27,7 @@ VIEWS = {
 def assert_addresses_are_the_values(explorer, array, tensor="x"):
     for index, cell in grid(explorer, tensor).items():
         assert int(cell.text) == array[index]
-        line = explorer._scene.selections[cell.key]["notes"]["as given"][0]
+        line = explorer._scene.selections[cell.key].notes["as given"][0]
         working, address = line.split(" is at ")[1].split(" = ")
         assert eval(working.replace(TIMES, "*")) == int(address) == array[index]
         slots = [c for c in cells(explorer, cell.key) if c.key.startswith("@") and c.shade == LIT]
@@ -80,7 +81,7 @@ def test_the_three_conversions_are_what_numpy_does(name):
 def test_only_reshape_scrambles_the_photo():
     photo = viz.photo()
     explorer = explore_layout(photo, "hwc", to="chw")
-    same = [np.array_equal(bitmap.pixels, photo) for _, _, bitmap in marks(explorer, Bitmap)]
+    same = [np.array_equal(bitmap.pixels, photo) for bitmap in marks(explorer, Bitmap)]
     assert same == [True, True, True, False]
     assert_tidy(explorer)
 
@@ -213,7 +214,7 @@ def test_an_element_is_followed_through_a_function(function, name):
         places = set(map(tuple, np.argwhere(real == int(cell.text))))
         assert lit(explorer, "result", cell.key) == places & shown
         if places and np.shares_memory(real, x):  # where each value is its own address
-            assert explorer._scene.selections[cell.key]["notes"]["result"][0].endswith(cell.text)
+            assert explorer._scene.selections[cell.key].notes["result"][0].endswith(cell.text)
     assert ("a view" in status(x, to=function)) == np.shares_memory(real, x)
     assert_tidy(explorer)
 
@@ -250,7 +251,7 @@ def test_blocked_layouts(name, block):
     real = padded.reshape(2, -1, block, 1, 2).transpose(0, 1, 3, 4, 2).ravel().tolist()
     explorer = explore_layout(x, to=name)
     for cell in grid(explorer, "x").values():
-        line = explorer._scene.selections[cell.key]["notes"][name][0]
+        line = explorer._scene.selections[cell.key].notes[name][0]
         assert eval(line.split(" is at ")[1].split(" = ")[0].replace(TIMES, "*")) == real.index(
             int(cell.text)
         )

@@ -10,7 +10,7 @@ PHOTO = np.random.default_rng(0).integers(0, 256, (20, 30, 3), np.uint8)
 
 
 def output(editor):
-    return marks(editor, Bitmap)[-1][2].pixels
+    return marks(editor, Bitmap)[-1].pixels
 
 
 @pytest.mark.parametrize("preset", PRESETS)

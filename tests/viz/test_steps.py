@@ -5,7 +5,7 @@ import pytest
 
 import convlab
 from convlab import viz
-from convlab.viz import steps
+from convlab.viz.trace import times
 
 
 def copy_of(size):
@@ -16,8 +16,8 @@ def copy_of(size):
 def test_only_the_launch_that_was_recorded_shows_a_recorded_share(tmp_path, monkeypatch):
     recorded, edited = copy_of(32), copy_of(64)
     run = {"card": "H100", "cudnn": 30, "times": {recorded.fingerprint: 40}}
-    monkeypatch.setattr(steps, "RECORDING", tmp_path / "steps.json")
-    steps.RECORDING.write_text(json.dumps(run))
+    monkeypatch.setattr(times, "RECORDED_STEPS", tmp_path / "steps.json")
+    times.RECORDED_STEPS.write_text(json.dumps(run))
     _, first, second = repr(viz.speed_steps({"a": recorded, "b": edited})).splitlines()
     assert first.endswith("75% recorded (40 µs)")
     assert second.startswith(f"b: {30 / edited.microseconds:.0%} predicted")

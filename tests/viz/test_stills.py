@@ -4,7 +4,8 @@ import pytest
 from convlab import ShapeError, viz
 from convlab.viz.scene import Bitmap
 from convlab.viz.stills.matrices import COPY
-from convlab.viz.style import INPUT, LIT, MEDIUM, OUTPUT, number, series
+from convlab.viz.style import INPUT, LIT, MEDIUM, OUTPUT, series
+from convlab.viz.text import number
 from tests.viz.looks import W, X, assert_tidy, cells, marks, texts
 
 A = np.arange(1, 17).reshape(4, 4)
@@ -81,7 +82,7 @@ def test_a_large_grid_shows_the_part_around_its_highlight():
 
 def test_images_stretch_floats_and_survive_nan():
     picture = viz.images({"a": [[-1, 0, 3, np.nan, np.inf]], "flat": np.ones((2, 2))})
-    first, flat = (bitmap.pixels[0, :, 0].tolist() for _, _, bitmap in marks(picture, Bitmap))
+    first, flat = (bitmap.pixels[0, :, 0].tolist() for bitmap in marks(picture, Bitmap))
     assert (first, flat) == ([0, 64, 255, 0, 255], [0, 0])
 
 

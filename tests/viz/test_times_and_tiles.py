@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from convlab.viz.scene import Box
+from convlab.viz.stills.gpu import fragment_map, pipeline_timeline, register_tile
 from convlab.viz.style import LIT
-from convlab.viz.trace.tiles import fragment_map, pipeline_timeline, register_tile
 from convlab.viz.trace.times import estimate, time_bars
 
 
 def boxes(picture):
-    return [mark for *_, mark in picture._content.marks() if isinstance(mark, Box)]
+    return [mark for mark in picture._drawing.flatten() if isinstance(mark, Box)]
 
 
 def test_an_estimate_has_a_bar_for_each_limit(tmp_path):

@@ -4,6 +4,7 @@ import pytest
 from convlab import ShapeError, simulate, viz
 from convlab.viz.scene import Box, Line
 from convlab.viz.style import WRONG
+from tests.viz.looks import marks
 
 SOURCE = """__global__ void k(const float* x, float* y, int step) {
     __shared__ float s[1024];
@@ -17,22 +18,18 @@ def traced(step, size=1024):
     return simulate(SOURCE, "k", 2, 32, (np.ones(size, "f4"), np.zeros((4, 16), "f4"), step))
 
 
-def marks(picture, kind):
-    return [(x, mark) for x, _, mark in picture._content.marks() if isinstance(mark, kind)]
-
-
 @pytest.mark.parametrize(("step", "sectors"), [(1, 4), (3, 12), (32, 32)])
 def test_each_lane_is_wired_to_its_element(step, sectors):
     explorer = viz.explore_warp(traced(step), "x")
     assert f"{sectors} sectors: {32 * sectors:,} bytes, 128 wanted" in repr(explorer)
-    scene = explorer._content
+    scene = explorer._scene
     boxes = scene.drawing.boxes()
-    for lane, (x, wire) in enumerate(marks(explorer, Line)):
-        assert scene.selections[f"l{lane}"]["lit"] == [f"m{lane * step}"]
+    for lane, wire in enumerate(marks(explorer, Line)):
+        assert scene.selections[f"l{lane}"].lit == [f"m{lane * step}"]
         box = boxes[f"m{lane * step}"]
-        assert box.x < x + wire.points[-1][0] < box.x + box.width
+        assert box.x < wire.x + wire.points[-1][0] < box.x + box.width
     assert lane == 31
-    assert scene.selections["l9"]["notes"]["lane"] == [
+    assert scene.selections["l9"].notes["lane"] == [
         f"lane 9 reads x[{9 * step}], in sector {9 * step // 8}"
     ]
 
@@ -44,8 +41,8 @@ def test_the_controls_redraw_it():
     assert "1 sector: 32 bytes, 4 wanted" in repr(explorer)
     controls["array"].value = "s"
     assert "load on line 5.\n1 bank conflict" in repr(explorer)
-    assert sum(box.cell.colour == WRONG for _, box in marks(explorer, Box) if box.cell.key) == 14
-    assert len(explorer._content.walk) == 30
+    assert sum(box.cell.colour == WRONG for box in marks(explorer, Box) if box.cell.key) == 14
+    assert len(explorer._scene.walk) == 30
     controls["array"].value = "y"
     assert "no request 1" in explorer._canvas.error
 
@@ -53,7 +50,7 @@ def test_the_controls_redraw_it():
 def test_heat_maps_share_one_scale(tmp_path):
     picture = viz.read_counts({"near": traced(1, 64), "far": traced(2, 64)}, "x")
     assert repr(picture).split("\n")[1] == "near: 128 loads, at most 66 an element"
-    cells = [box.cell for _, box in marks(picture, Box) if box.cell.text or box.cell.dashed]
+    cells = [box.cell for box in marks(picture, Box) if box.cell.text or box.cell.dashed]
     assert [cell.text for cell in cells[64:68]] == ["66", "", "2", ""]
     assert cells[1].shade == cells[66].shade < cells[0].shade
     picture.save(tmp_path / "reads.svg")
@@ -62,7 +59,7 @@ def test_heat_maps_share_one_scale(tmp_path):
 def test_a_block_map_shows_what_nobody_wrote():
     picture = viz.block_map(traced(1), "y")
     assert repr(picture) == "y: written by 60 of 64 threads; 4 elements never written"
-    cells = [box.cell for _, box in marks(picture, Box)]
+    cells = [box.cell for box in marks(picture, Box)]
     assert [i for i, cell in enumerate(cells) if cell.dashed] == [30, 31, 62, 63]
     assert cells[1].text == cells[33].text == "1"
     assert cells[0].colour == cells[29].colour != cells[32].colour
@@ -71,7 +68,7 @@ def test_a_block_map_shows_what_nobody_wrote():
 @pytest.mark.parametrize("shape", [None, (300, 300), (9, 100, 100), (1, 90000), (90000, 1)])
 def test_a_large_array_stays_on_the_page(shape, tmp_path):
     picture = viz.read_counts(traced(1, 90000), "x", shape=shape)
-    assert picture._content.drawing.width < 1000 > picture._content.drawing.height
+    assert picture._drawing.width < 1000 > picture._drawing.height
     picture.save(tmp_path / "reads.png")
 
 

@@ -1,12 +1,12 @@
 """Which part of a convolution is drawn: all of a small one, a movable window on a large one."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import NamedTuple
 
 from convlab.core.layouts import Shape
 from convlab.core.spec import ConvSpec
+from convlab.viz.explorer import Slide
 
 # Everything is drawn up to these limits.
 MOST_CELLS, MOST_TERMS, LONGEST_AXIS = 1100, 20_000, 16
@@ -14,108 +14,59 @@ MOST_CELLS, MOST_TERMS, LONGEST_AXIS = 1100, 20_000, 16
 PLANES, OUTPUTS, TAPS, PIXELS = 3, 4, 7, 9
 
 
-class Tap(NamedTuple):
-    """One multiplication, along one axis."""
-
-    output: int  # p or q
-    weight: int  # r or s, as the filter is stored
-    pixel: int  # the row or column, which may lie in the padding
+class Window(NamedTuple):
+    axes: list[list[Sequence[int]]]  # the indices drawn of the spec's image, filter and output
+    rows: dict[tuple[int, int], int]  # the row that output p and stored weight r meet
+    columns: dict[tuple[int, int], int]
 
 
-class Side(NamedTuple):
-    """What is drawn along the rows, or along the columns."""
-
-    outputs: range
-    weights: range
-    pixels: Sequence[int]
-    taps: list[Tap]
-
-
-@dataclass(frozen=True)
-class Window:
-    n: range
-    k: range
-    c: range  # of a filter's own channels
-    channels: list[int]  # the image's channels that those read
-    rows: Side
-    columns: Side
-    last_start: dict[str, int]  # by axis letter; only for the axes that are cut
-
-    @property
-    def is_whole(self) -> bool:
-        return not self.last_start
-
-    def axes(self, letters: str) -> list[Sequence[int]]:
-        """The indices drawn along each axis of the "NCHW", "KCRS" or "NKPQ" tensor."""
-        choices: dict[str, list[Sequence[int]]] = {
-            "NCHW": [self.n, self.channels, self.rows.pixels, self.columns.pixels],
-            "KCRS": [self.k, self.c, self.rows.weights, self.columns.weights],
-            "NKPQ": [self.n, self.k, self.rows.outputs, self.columns.outputs],
-        }
-        return choices[letters]
-
-    def indices(self, letters: str) -> list[Shape]:
-        return list(product(*self.axes(letters)))
-
-
-def choose_window(spec: ConvSpec, starts: Mapping[str, int]) -> Window:
-    """The part to draw. `starts` is the first index wanted along any of n, k, c, p, q, r, s."""
+def choose_window(spec: ConvSpec, slide: Slide) -> Window:
     whole = _fits(spec)
-    last_start = {}
 
     def part(letter: str, size: int, most: int) -> range:
-        if whole or size <= most:
-            return range(size)
-        last_start[letter] = size - most
-        start = max(0, min(starts.get(letter, 0), size - most))
-        return range(start, start + most)
+        return slide(letter, size, size if whole else most)
 
-    def side(
-        letters: str, pixels: range, outputs: int, length: int, rule: Callable[[int, int], int]
-    ) -> Side:
-        weights = part(letters[1], length, TAPS)
-        order = [(r, length - 1 - r if spec.flip else r) for r in weights]
-        if spec.flip:
-            order.reverse()
+    def along(
+        letters: str, pixels: range, P: int, R: int, rule: Callable[[int, int], int]
+    ) -> tuple[Sequence[int], range, range, dict[tuple[int, int], int]]:
+        """The pixels, weights and outputs drawn along one axis, and where the last two meet."""
+        weights = part(letters[1], R, TAPS)
+        taps = sorted((R - 1 - r if spec.flip else r, r) for r in weights)
 
-        def taps(ps: range) -> list[Tap]:
-            return [Tap(p, r, rule(p, place)) for p in ps for r, place in order]
+        def meetings(outputs: range) -> dict[tuple[int, int], int]:
+            return {(p, r): rule(p, tap) for p in outputs for tap, r in taps}
 
         if whole or len(pixels) <= PIXELS:
-            return Side(range(outputs), weights, pixels, taps(range(outputs)))
-        most = OUTPUTS
-        while len({tap.pixel for tap in taps(range(most))}) > PIXELS:
-            most -= 1
-        ps = part(letters[0], outputs, most)
-        read = sorted({tap.pixel for tap in taps(ps)})
+            return pixels, weights, range(P), meetings(range(P))
+        most = max(n for n in range(OUTPUTS + 1) if len({*meetings(range(n)).values()}) <= PIXELS)
+        outputs = part(letters[0], P, most)
+        read = sorted({*meetings(outputs).values()})
         run = range(read[0], read[-1] + 1)
-        last_start.setdefault(letters[0], 0)  # pixels are left out, even if no output is
-        return Side(ps, weights, run if len(run) <= PIXELS else read, taps(ps))
+        return run if len(run) <= PIXELS else read, weights, outputs, meetings(outputs)
 
     n = part("n", spec.N, 1)
     k = part("k", spec.K, PLANES if spec.R * spec.S <= 16 else 1)
     c = part("c", spec.channels_per_group, PLANES)
-    channels = sorted({spec.channel(filter_, own) for filter_ in k for own in c})
-    rows = side("pr", padded(spec)[0], spec.P, spec.R, spec.row)
-    columns = side("qs", padded(spec)[1], spec.Q, spec.S, spec.column)
-    return Window(n, k, c, channels, rows, columns, last_start)
+    channels = sorted({spec.channel(*pair) for pair in product(k, c)})
+    h, r, p, rows = along("pr", padded(spec)[0], spec.P, spec.R, spec.row)
+    w, s, q, columns = along("qs", padded(spec)[1], spec.Q, spec.S, spec.column)
+    return Window([[n, channels, h, w], [k, c, r, s], [n, k, p, q]], rows, columns)
 
 
 def starts_around(spec: ConvSpec, letters: str, index: Shape) -> dict[str, int]:
     """Where to start a window so that it holds this element of the tensor with these letters."""
     if letters != "NCHW":
         return dict(zip(letters.lower(), index, strict=True))
+
+    def nearest(pixel: int, P: int, R: int, rule: Callable[[int, int], int]) -> tuple[int, int]:
+        p, tap = min(product(range(P), range(R)), key=lambda place: abs(rule(*place) - pixel))
+        return p, R - 1 - tap if spec.flip else tap
+
     n, channel, row, column = index
     group, c = divmod(channel, spec.channels_per_group)
-    starts = {"n": n, "k": group * spec.filters_per_group, "c": c}
-    for (position, weight), pixel, rule, outputs, taps in (
-        (("p", "r"), row, spec.row, spec.P, spec.R),
-        (("q", "s"), column, spec.column, spec.Q, spec.S),
-    ):
-        places = product(range(outputs), range(taps))
-        starts[position], tap = min(places, key=lambda place: abs(rule(*place) - pixel))
-        starts[weight] = taps - 1 - tap if spec.flip else tap
-    return starts
+    p, r = nearest(row, spec.P, spec.R, spec.row)
+    q, s = nearest(column, spec.Q, spec.S, spec.column)
+    return {"n": n, "k": group * spec.filters_per_group, "c": c, "p": p, "q": q, "r": r, "s": s}
 
 
 def padded(spec: ConvSpec) -> tuple[range, range]:

@@ -12,24 +12,23 @@ from matplotlib.colors import to_rgb
 
 from convlab.core.layouts import Array
 from convlab.viz.fonts import text_width
-from convlab.viz.network.record import LayerRecord, amount_of_bytes
-from convlab.viz.scene import Bitmap, Box, Cell, Drawing, Line, Text, column, framed, row, words
-from convlab.viz.style import (
-    ELLIPSIS,
-    FILTER,
-    INPUT,
-    MEDIUM,
-    MUTED,
-    OUTPUT,
-    PADDING,
-    PAGE,
-    TIMES,
-    WRONG,
-    number,
-    precise,
-    sizes,
+from convlab.viz.network.record import LayerRecord
+from convlab.viz.scene import (
+    Bitmap,
+    Box,
+    Cell,
+    Drawing,
+    Line,
+    Text,
+    column,
+    flow,
+    remark,
+    row,
+    words,
 )
-from convlab.viz.tables import captioned, heading
+from convlab.viz.style import FILTER, INPUT, MEDIUM, OUTPUT, PADDING, WRONG
+from convlab.viz.tables import box, captioned, heading
+from convlab.viz.text import ELLIPSIS, amount_of_bytes, number, precise, sizes
 
 ROWS, ROW_HEIGHT, TEXT = 24, 15, 10  # of the table: layers on a page, and their size
 COLUMNS = {"layer": 140, "kind": 116, "input": 82, "output": 82}
@@ -45,32 +44,23 @@ class Focus(NamedTuple):
     q: int
 
 
-def upper_part(layers: Sequence[LayerRecord], at: Focus, filters: bool) -> Drawing:
-    """The table and the gallery, which stay as they are while only the cell changes."""
-    layer, parts = layers[at.layer], [_table(layers, at.layer)]
-    if layer.maps is not None:
-        parts.append(_gallery(layer, at.k, filters and layer.sum is not None))
-    return _across_the_page(row(parts, 20))
-
-
-def lower_part(layer: LayerRecord, photo: Array, at: Focus, total: str) -> Drawing:
-    """The cell on the photo and on its map, its filter, and the `total` of its sum."""
+def overview(
+    layers: Sequence[LayerRecord], photo: Array, at: Focus, filters: bool, total: str
+) -> Drawing:
+    """Every part of the overview. `total` is the headline of the chosen cell's sum."""
+    layer, table = layers[at.layer], _table(layers, at.layer)
     if layer.maps is None:
         advice = f"The output of {layer.name}, {sizes(layer.output_shape)}, is not a stack of maps."
-        return _across_the_page(words(advice))
+        return column([table, words(advice)], 20)
     details = [_on_photo(layer, photo, at), _map(layer, at)]
     if layer.sum:
-        shape = _filter(layer, at.k).shape
+        shape = layer.sum.problem.slices(at.k)[1].shape
         key = "as red, green and blue" if shape[0] == 3 else "orange is positive, purple negative"
         picture = captioned(f"{key}; {sizes(shape)}", _picture(_filter_pixels(layer, at.k), LARGE))
         details.append(column([heading(f"filter {at.k}", FILTER), picture], 2))
-    said = column([words(cell_text(layer, at), 13, "bold"), words(total or " ", 12, "code")], 0)
-    return _across_the_page(column([row(details, 28), said], 12))
-
-
-def _across_the_page(drawing: Drawing) -> Drawing:
-    """Widen a drawing to the page, so that a narrow window shrinks both parts alike."""
-    return framed(column([drawing, Drawing(PAGE, 0)], 0))
+    gallery = _gallery(layer, at.k, filters and layer.sum is not None)
+    said = column([words(_cell_text(layer, at), 13, "bold"), words(total, 12, "code")], 0)
+    return column([row([table, gallery], 20), row(details, 28), said], 16)
 
 
 def table_lines(layers: Sequence[LayerRecord]) -> list[list[str]]:
@@ -91,7 +81,7 @@ def table_lines(layers: Sequence[LayerRecord]) -> list[list[str]]:
     return [list(COLUMNS), *lines, [f"all {len(layers)} layers", "", "", "", *costs(layers)]]
 
 
-def cell_text(layer: LayerRecord, at: Focus) -> str:
+def _cell_text(layer: LayerRecord, at: Focus) -> str:
     cell = at.k, at.p, at.q
     text = f"{layer.name}[{at.k},{at.p},{at.q}] = {precise(layer.maps[cell].item())}"
     if not layer.sum:
@@ -106,9 +96,8 @@ def cell_text(layer: LayerRecord, at: Focus) -> str:
 
 def _table(layers: Sequence[LayerRecord], chosen: int) -> Drawing:
     titles, *lines, totals = table_lines(layers)
-    page, width = _page(chosen, len(layers), ROWS), sum(COLUMNS.values())
-    most = max(layer.flops for layer in layers) or 1
-    rows = [_line(titles, bold=True)]
+    (page, title), rows = _paged("Layers", "layer", chosen, len(layers), ROWS), []
+    most, width = max(layer.flops for layer in layers) or 1, sum(COLUMNS.values())
     for i in page:
         drawn = _line(lines[i])
         if length := round(layers[i].flops / most * (COLUMNS["MFLOPs"] - 6)):
@@ -117,8 +106,7 @@ def _table(layers: Sequence[LayerRecord], chosen: int) -> Drawing:
         cell = Cell(OUTPUT, shade=MEDIUM) if i == chosen else Cell(PADDING, shade=0)
         drawn.marks.append(Box(0, 0, width, ROW_HEIGHT, cell._replace(key=f"layer {i}")))
         rows.append(drawn)
-    rows.append(_line(totals, bold=True))
-    title = row([heading("Layers"), *_arrows("layer", page, len(layers))], 8, "middle")
+    rows = [_line(titles, bold=True), *rows, _line(totals, bold=True)]
     return column([title, column(rows, 0)], 4)
 
 
@@ -134,38 +122,26 @@ def _line(texts: list[str], bold: bool = False) -> Drawing:
     return drawn
 
 
-def _page(chosen: int, total: int, length: int) -> range:
-    start = chosen - chosen % length
-    return range(start, min(start + length, total))
-
-
-def _arrows(what: str, page: range, total: int) -> list[Drawing]:
-    if len(page) == total:
-        return []
-    ends = {"<": (page.start - 1) % total, ">": page.stop % total}
-    return [
-        *(
-            Drawing(22, 18, [Box(0, 0, 22, 18, Cell(PADDING, arrow, key=f"{what} {to}"))])
-            for arrow, to in ends.items()
-        ),
-        words(f"{page.start} to {page.stop - 1} of {total:,}", 11, opacity=MUTED),
-    ]
+def _paged(title: str, what: str, chosen: int, total: int, length: int) -> tuple[range, Drawing]:
+    """The page of a list that holds the chosen item, and a heading with arrows to the others."""
+    page, parts = range(total)[chosen - chosen % length :][:length], [heading(title)]
+    if len(page) < total:
+        for arrow, to in ("<", page.start - 1), (">", page.stop):
+            parts.append(box(Cell(PADDING, arrow, key=f"{what} {to % total}"), 22, 18))
+        parts.append(remark(f"{page.start} to {page.stop - 1} of {total:,}", 11))
+    return page, row(parts, 8, "middle")
 
 
 def _gallery(layer: LayerRecord, chosen: int, filters: bool) -> Drawing:
-    page, tiles = _page(chosen, len(layer.maps), TILES * TILES), []
-    whole = layer.maps if layer.maps[0].size == 1 else None  # a lone cell needs others for a scale
+    name, tiles = "Filters" if filters else "Maps", []
+    page, title = _paged(name, "channel", chosen, len(layer.maps), TILES * TILES)
     for k in page:
-        pixels = _filter_pixels(layer, k) if filters else _signed(layer.maps[k], OUTPUT, whole)
+        pixels = _filter_pixels(layer, k) if filters else _map_pixels(layer, k)
         tile = _picture(pixels, TILE, f"channel {k}")
         if k == chosen:
             tile.marks.append(_outline(0, 0, tile.width, tile.height))
         tiles.append(captioned(f"k={k}", Drawing(TILE, tile.height, tile.marks)))
-    title = heading("Filters" if filters else "Maps")
-    lines = [row(tiles[i : i + TILES], 6) for i in range(0, len(tiles), TILES)]
-    return column(
-        [row([title, *_arrows("channel", page, len(layer.maps))], 8, "middle"), *lines], 4
-    )
+    return column([title, flow(tiles, 6, width=TILES * (TILE + 6))], 4)
 
 
 def _on_photo(layer: LayerRecord, photo: Array, at: Focus) -> Drawing:
@@ -181,15 +157,12 @@ def _on_photo(layer: LayerRecord, photo: Array, at: Focus) -> Drawing:
             zoom = LARGE / max(photo.shape[:2])
             place = columns.start, rows.start, len(columns), len(rows)
             picture.marks.append(_outline(*(zoom * length for length in place)))
-            caption = f"{len(rows)}{TIMES}{len(columns)} pixels, from ({rows[0]}, {columns[0]})"
+            caption = f"{sizes((len(rows), len(columns)))} pixels, from ({rows[0]}, {columns[0]})"
     return column([heading("receptive field", INPUT), captioned(caption, picture)], 2)
 
 
 def _map(layer: LayerRecord, at: Focus) -> Drawing:
-    values = layer.maps[at.k]
-    picture = _picture(
-        _signed(values, OUTPUT, layer.maps if values.size == 1 else None), LARGE, "map"
-    )
+    values, picture = layer.maps[at.k], _picture(_map_pixels(layer, at.k), LARGE, "map")
     zoom = LARGE / max(values.shape)
     side = max(zoom, 5)
     x, y = ((i + 0.5) * zoom - side / 2 for i in (at.q, at.p))
@@ -198,25 +171,21 @@ def _map(layer: LayerRecord, at: Focus) -> Drawing:
     return column([heading(f"map {at.k}", OUTPUT, "click a cell"), captioned(caption, picture)], 2)
 
 
-def _filter(layer: LayerRecord, k: int) -> Array:
-    """The slices, (C, R, S), that make output channel k."""
-    assert layer.sum
-    call = layer.sum.arguments
-    if not call["transposed"]:
-        return call["w"][k]
-    group, c = divmod(k, call["w"].shape[1])
-    return np.split(call["w"], call["groups"])[group][:, c]
+def _map_pixels(layer: LayerRecord, k: int) -> Array:
+    values = layer.maps[k]  # each has its own scale, but a lone cell needs the others for one
+    return _signed(values, OUTPUT, layer.maps if values.size == 1 else values)
 
 
 def _filter_pixels(layer: LayerRecord, k: int) -> Array:
     """Three slices as colours. Any other number side by side, with a gap unless they are 1 x 1."""
-    w = _filter(layer, k)
+    assert layer.sum
+    _, w = layer.sum.problem.slices(k)
     if len(w) == 3:
         return (127.5 + 127.5 * _scaled(w, w).transpose(1, 2, 0)).astype(np.uint8)
     side, gap = math.ceil(math.sqrt(len(w))), int(w[0].size > 1 and len(w) > 1)
     slices = np.pad(w, ((0, side * side - len(w)), (0, gap), (0, gap)))
     mosaic = slices.reshape(side, side, *slices.shape[1:]).swapaxes(1, 2)
-    return _signed(mosaic.reshape(side * slices.shape[1], -1), FILTER)
+    return _signed(mosaic.reshape(side * slices.shape[1], -1), FILTER, w)
 
 
 def _scaled(values: Array, whole: Array) -> Array:
@@ -225,9 +194,9 @@ def _scaled(values: Array, whole: Array) -> Array:
     return np.nan_to_num(values / largest).clip(-1, 1)
 
 
-def _signed(values: Array, colour: str, whole: Array = None) -> Array:
+def _signed(values: Array, colour: str, whole: Array) -> Array:
     """Pixels that are white at 0, strongest at the value furthest from 0, and red for NaN."""
-    share = _scaled(values, values if whole is None else whole)[..., None]
+    share = _scaled(values, whole)[..., None]
     ink = np.where(share < 0, to_rgb(NEGATIVE), np.multiply(to_rgb(colour), 0.8))
     pixels = np.where(np.isnan(values)[..., None], to_rgb(WRONG), 1 - np.abs(share) * (1 - ink))
     return (255 * pixels).astype(np.uint8)
@@ -236,11 +205,9 @@ def _signed(values: Array, colour: str, whole: Array = None) -> Array:
 def _picture(pixels: Array, side: int, key: str = "") -> Drawing:
     height, width = (max(1, round(side * n / max(pixels.shape[:2]))) for n in pixels.shape[:2])
     frame = Box(0, 0, width, height, Cell(PADDING, shade=0, key=key))
-    return Drawing(
-        width, height, [Bitmap(0, 0, width, height, np.ascontiguousarray(pixels)), frame]
-    )
+    return Drawing(width, height, [Bitmap(0, 0, width, height, pixels), frame])
 
 
 def _outline(x: float, y: float, width: float, height: float) -> Line:
     corners = (x, y), (x + width, y), (x + width, y + height), (x, y + height)
-    return Line((*corners, *corners[:2]), WRONG, width=2)
+    return Line((*corners, *corners[:2]), WRONG)

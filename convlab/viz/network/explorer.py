@@ -1,37 +1,23 @@
-"""The network explorer: an overview to click, above the convolution explorer of the chosen cell."""
+"""The network explorer: an overview to click, above the sum of the chosen cell."""
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import anywidget
 import ipywidgets
-import traitlets
 
-import convlab.viz.controls as make
-from convlab.core.errors import ShapeError
 from convlab.core.layouts import Array
-from convlab.viz.conv.grids import main_grids, window_caption
-from convlab.viz.conv.problem import from_arrays
+from convlab.viz.conv.panels import main_grids
 from convlab.viz.conv.terms import Terms
-from convlab.viz.conv.window import choose_window, starts_around
-from convlab.viz.explorer import STYLE, WEB, Explorer, Frame
+from convlab.viz.conv.window import starts_around
+from convlab.viz.explorer import Explorer, Slide, switch
 from convlab.viz.inputs import parse_index
-from convlab.viz.network.draw import Focus, cell_text, lower_part, table_lines, upper_part
+from convlab.viz.network.draw import Focus, overview, table_lines
 from convlab.viz.network.record import LayerRecord
-from convlab.viz.scene import Drawing, Scene, Selection, cell_key, column, framed, words
-from convlab.viz.style import LIGHT, MUTED
-from convlab.viz.svg import to_svg
+from convlab.viz.scene import Drawing, Scene, Selection, column, remark, widened
+from convlab.viz.style import PAGE
 from convlab.viz.tables import with_rounding_note
-
-NO_SUM: Selection = {"lit": [], "notes": {}}
-
-
-class Overview(anywidget.AnyWidget):
-    _esm = (WEB / "overview.js").read_text("utf-8")
-    _css = STYLE
-    upper = traitlets.Unicode().tag(sync=True)  # SVG
-    lower = traitlets.Unicode().tag(sync=True)
 
 
 class NetworkExplorer(Explorer):
@@ -45,26 +31,26 @@ class NetworkExplorer(Explorer):
         layer: str | int | None,
         select: Sequence[int] | None,
     ) -> None:
-        self.layers, self._name, self._photo = layers, name, photo
-        self._at = first = self._first_focus(layer, select)
-        self._overview = Overview()
-        self._outputs: dict[str, Focus] = {}  # the cells in the sum's window, by key
-        self._upper_for: object = None  # the choices for which that part was drawn
-        options = [(one.name, i) for i, one in enumerate(layers)]
-        self._layer = ipywidgets.Dropdown(
-            options=options, value=self._at.layer, description="layer"
-        )
-        self._channel = ipywidgets.IntText(self._at.k, description="channel")
-        self._filters = make.switch("show filters", False)
-        super().__init__(self._draw_sum, [], False, "", {})
-        controls = make.line([self._layer, self._channel, self._filters])
-        self.widget.children = controls, self._overview, *self.widget.children
-        self._canvas.named = True
-        self._focus(first)
-        self._layer.observe(lambda change: self._choose("layer", change.new), "value")
-        self._channel.observe(lambda change: self._choose("channel", change.new), "value")
-        self._filters.observe(lambda _: self._draw_overview(), "value")
-        self._overview.on_msg(lambda _, event, buffers: self._on_event(event))
+        self.layers, self._name, self._photo, self._starts = layers, name, photo, {}
+        names = [one.name for one in layers]
+        if layer is None:
+            layer = next((i for i, one in enumerate(layers) if one.sum), 0)
+        if layer not in [*names, *range(len(names))]:
+            raise ValueError(f"There is no layer {layer!r}. The layers are {', '.join(names)}.")
+        index = names.index(layer) if isinstance(layer, str) else layer
+        _, P, Q = shape = self._shape(index)
+        cell = (0, P // 2, Q // 2) if select is None else parse_index("select", select, shape)
+        self._focus(Focus(index, *cell))
+        options = [(name, i) for i, name in enumerate(names)]
+        controls = {
+            "layer": ipywidgets.Dropdown(options=options, description="layer"),
+            "channel": ipywidgets.IntText(description="channel"),
+            "filters": switch("show filters", False),
+        }
+        super().__init__(self._draw_network, [controls], starts=self._starts)
+        self.widget.children = self.widget.children[0], self._canvas, self._slider_line
+        self._canvas.steered = True
+        self._canvas.on_msg(lambda _, event, buffers: self._change(self._on_event, event))
 
     def table(self) -> str:
         """Every layer, as text."""
@@ -72,17 +58,6 @@ class NetworkExplorer(Explorer):
         widths = [max(map(len, texts)) for texts in zip(*lines, strict=True)]
         pattern = "  ".join(f"{{:{'>' if i > 3 else '<'}{n}}}" for i, n in enumerate(widths))
         return "\n".join(pattern.format(*line) for line in lines)
-
-    def _first_focus(self, layer: str | int | None, select: Sequence[int] | None) -> Focus:
-        names = [one.name for one in self.layers]
-        if layer is None:
-            layer = next((i for i, one in enumerate(self.layers) if one.sum), 0)
-        if layer not in [*names, *range(len(names))]:
-            raise ValueError(f"There is no layer {layer!r}. The layers are {', '.join(names)}.")
-        index = names.index(layer) if isinstance(layer, str) else layer
-        _, P, Q = shape = self._shape(index)
-        cell = (0, P // 2, Q // 2) if select is None else parse_index("select", select, shape)
-        return Focus(index, *cell)
 
     def _shape(self, layer: int) -> tuple[int, int, int]:
         maps = self.layers[layer].maps
@@ -97,72 +72,52 @@ class NetworkExplorer(Explorer):
             self._focus(at._replace(p=int(event["down"] * P), q=int(event["across"] * Q)))
         else:
             what, index = event["key"].split()
-            self._choose(what, int(index))
+            self._on_control(what, int(index))
 
-    def _choose(self, what: str, index: int) -> None:
+    def _on_control(self, name: str, value: int) -> None:
         at = self._at
-        if what == "channel" and index != at.k:
-            self._focus(at._replace(k=index))
-        elif what == "layer" and index != at.layer:  # stay over the same part of the photo
-            (_, P, Q), (_, new_P, new_Q) = self._shape(at.layer), self._shape(index)
-            self._focus(
-                Focus(index, at.k, int((at.p + 0.5) / P * new_P), int((at.q + 0.5) / Q * new_Q))
-            )
+        if name == "channel":
+            self._focus(at._replace(k=value))
+        elif name == "layer":  # stay over the same part of the photo
+            (_, P, Q), (_, new_P, new_Q) = self._shape(at.layer), self._shape(value)
+            p, q = int((at.p + 0.5) / P * new_P), int((at.q + 0.5) / Q * new_Q)
+            self._focus(Focus(value, at.k, p, q))
 
     def _focus(self, wanted: Focus) -> None:
         """Choose the nearest cell that exists, and put the window around it."""
         ends = zip(wanted[1:], self._shape(wanted.layer), strict=True)
         self._at = at = Focus(wanted.layer, *(max(0, min(i, size - 1)) for i, size in ends))
         if behind := self.layers[at.layer].sum:
-            problem = from_arrays(**behind.arguments)
+            problem = behind.problem
             self._starts = starts_around(problem.spec, problem.letters("y"), (0, *at[1:]))
-        self._on_control()
 
-    def _on_selection(self, change: Any) -> None:
+    def _select(self, key: str) -> None:
         """An output pinned in the sum becomes the chosen cell."""
-        super()._on_selection(change)
-        if (at := self._outputs.get(self._selected, self._at)) != self._at:
-            self._at = at
-            self._draw_overview()
+        super()._select(key)
+        if self._outputs.get(key, self._at) != self._at:
+            self._change(partial(setattr, self, "_at"), self._outputs[key])
 
-    def _draw_sum(self, _: dict[str, Any], starts: dict[str, int]) -> Frame:
+    def _draw_network(self, values: dict[str, Any], slide: Slide) -> tuple[Scene, str]:
+        grids, selections, walk = self._draw_sum(slide)
+        at, layer = self._at, self.layers[self._at.layer]
+        self._controls["layer"].value, self._controls["channel"].value = at.layer, at.k
+        total = selections[self._selected].notes["sum"][0] if layer.sum else ""
+        above = overview(self.layers, self._photo, at, values["filters"], total)
+        text = f"Network explorer of {self._name}: {len(self.layers)} layers, open at {layer.name}"
+        if layer.maps is not None:
+            text += f"[{at.k},{at.p},{at.q}]"
+        return Scene(widened(column([above, grids], 20), PAGE), selections, walk), text
+
+    def _draw_sum(self, slide: Slide) -> Scene:
         """The sum of the chosen cell. If a slider has moved the window off it, it goes along."""
         if not (behind := self.layers[self._at.layer].sum):
-            self._sum, self._outputs = Scene(Drawing(1, 1), {"": NO_SUM}, [""]), {}
-            return Frame(self._sum, "No sum", {})
-        problem = from_arrays(**behind.arguments)
-        terms = Terms(problem, choose_window(problem.spec, starts))
-        outputs = {
-            key: Focus(self._at.layer, *index[1:])
-            for index, key in terms.keys["y"].items()
-            if not terms.is_padding(key)
-        }
-        if not outputs:
-            raise ShapeError("A window there holds only cropped outputs. Move it further in.")
+            self._outputs: dict[str, Focus] = {}  # the cells in the sum's window, by key
+            return Scene(Drawing(0, 0), {"": Selection()}, [""])
+        terms = Terms(behind.problem, slide)
+        keys = (key for key in terms.keys["y"].values() if not terms.is_padding(key))
+        if not (outputs := {key: Focus(self._at.layer, *terms.index[key][1:]) for key in keys}):
+            raise ValueError("A window there holds only cropped outputs. Move it further in.")
         self._selected = min(outputs, key=lambda key: math.dist(outputs[key], self._at))
         self._at, self._outputs = outputs[self._selected], outputs
         grids = with_rounding_note(main_grids(terms, ["input x", "filter w", "sum y"]))
-        drawing = framed(column([words(window_caption(terms), 12, opacity=MUTED), grids], 10))
-        self._sum = Scene(drawing, terms.selections, list(terms.keys[problem.maps].values()))
-        return Frame(self._sum, f"The sums of {behind.layer}", terms.window.last_start)
-
-    def _redraw(self) -> None:
-        super()._redraw()
-        self._canvas.layout.display = None if self._outputs else "none"
-        self._draw_overview()
-
-    def _draw_overview(self) -> None:
-        """Draw the overview, and join it to the sum as one scene for a still or a saved file."""
-        at, layer = self._at, self.layers[self._at.layer]
-        notes = self._sum.selections.get(cell_key("y", (0, *at[1:])), NO_SUM)["notes"]
-        total = "".join(notes.get("sum", [])[:1])
-        if self._upper_for != (choices := (at.layer, at.k, self._filters.value)):
-            self._upper_for, self._upper = choices, upper_part(self.layers, at, self._filters.value)
-            self._overview.upper = to_svg(Scene(self._upper), "", LIGHT)
-        lower = lower_part(layer, self._photo, at, total)
-        self._overview.lower = to_svg(Scene(lower), "", LIGHT)
-        self._layer.value, self._channel.value = at.layer, at.k
-        both = column([self._upper, lower, self._sum.drawing], 0)
-        self._scene = self._content = Scene(both, self._sum.selections, self._sum.walk)
-        self._text = f"Network explorer of {self._name}: {len(self.layers)} layers, open at "
-        self._text += layer.name if layer.maps is None else cell_text(layer, at).split(" = ")[0]
+        return Scene(column([remark(terms.caption), grids], 10), terms.selections, terms.walk)

@@ -14,10 +14,11 @@ from convlab.ops import conv2d
 from convlab.viz.conv.panels import group_grid
 from convlab.viz.inputs import check_room, on_host
 from convlab.viz.picture import Picture
-from convlab.viz.scene import Box, Cell, Drawing, Mark, column, flow, row, words
-from convlab.viz.stills.general import planes
-from convlab.viz.style import FILTER, INPUT, LIT, MUTED, OUTPUT, count, equals, number, sizes
-from convlab.viz.tables import ARROW, STAR, captioned, heading, sign, with_rounding_note
+from convlab.viz.scene import Box, Cell, Drawing, column, flow, remark, row, words
+from convlab.viz.stills.general import values_of
+from convlab.viz.style import FILTER, INPUT, LIT, OUTPUT
+from convlab.viz.tables import captioned, heading, sign, with_rounding_note
+from convlab.viz.text import ARROW, STAR, count, equals, number, sizes
 
 MOST_MAPS = 8
 
@@ -38,26 +39,24 @@ def partial_maps(
     if parse_integer("k", k, 0) >= spec.K:
         raise ShapeError(f"k={k}, but w holds {count(spec.K, 'filter')}, counted from 0.")
     check_room("channels in a filter", spec.channels_per_group, MOST_MAPS)
-    lines, maps = [], []
+    lines, maps = list[Drawing](), []
     for c in range(spec.channels_per_group):
         channel = spec.channel(k, c)
         plane, taps = as_nchw(spec, images)[0, channel], as_kcrs(spec, filters)[k, c]
         maps.append(conv2d(plane, taps, None, stride, padding, dilation))
         parts = [
-            captioned(f"input, channel {channel}", planes(plane, INPUT)),
+            captioned(f"input, channel {channel}", values_of(plane, INPUT)),
             sign(STAR),
-            captioned(f"filter {k}, slice {c}", planes(taps, FILTER)),
+            captioned(f"filter {k}, slice {c}", values_of(taps, FILTER)),
             sign("="),
-            captioned("partial map", planes(maps[-1], OUTPUT)),
+            captioned("partial map", values_of(maps[-1], OUTPUT)),
         ]
+        if lines:
+            lines.append(row([sign("+"), Drawing(parts[-1].width / 2 - 8, 0)], 0))
         lines.append(row(parts, 18, "middle"))
     total = np.sum(maps, axis=0)
-    stacked = [lines[0]]
-    for line in lines[1:]:
-        plus = row([sign("+"), Drawing(line.parts[-1][2].width / 2 - 8, 0)], 0)
-        stacked += [plus, line]
-    result = captioned(f"output, channel {k}", planes(total, OUTPUT, lit=True))
-    drawing = row([column(stacked, 0, "end"), sign(ARROW), result], 18, "middle")
+    result = captioned(f"output, channel {k}", values_of(total, OUTPUT, lit=True))
+    drawing = row([column(lines, 0, "end"), sign(ARROW), result], 18, "middle")
     first, terms = number(total[0, 0]), [number(one[0, 0]) for one in maps]
     text = f"{first} {equals(first, map(float, terms))} {' + '.join(terms)}"
     return Picture(with_rounding_note(drawing), f"Partial maps of filter {k}: {text}")
@@ -78,25 +77,18 @@ def layer_shapes(
     filters = [parse_shape("Each of filter_shapes", shape) for shape in filter_shapes]
     if {len(shape) for shape in (*shapes, *filters)} != {4}:
         raise ShapeError("The shapes must have four axes: (N, C, H, W) and each (K, C, R, S).")
-    specs = []
+    layers = []
     for shape in filters:
         groups, left_over = divmod(shapes[-1][1], shape[1] or 1)
-        specs.append(
-            conv_spec(shapes[-1], shape, stride, padding, dilation, 1 if left_over else groups)
-        )
-        shapes.append(specs[-1].output_shape)
-    longest = max(max(shape[2:]) for shape in shapes) or 1
-    parts = [_stack(shapes[0], INPUT, 84 / longest)]
-    for spec, shape in zip(specs, shapes[1:], strict=True):
-        grouped = f", groups={spec.G}" if spec.G > 1 else ""
-        layer = [
-            heading(sizes(spec.filter_shape), FILTER),
-            sign(ARROW),
-            words(f"C={spec.C} in, K={spec.K} out{grouped}", 11, opacity=MUTED),
-        ]
-        parts.append(
-            row([column(layer, 0, "middle"), _stack(shape, OUTPUT, 84 / longest)], 12, "middle")
-        )
+        spec = conv_spec(shapes[-1], shape, stride, padding, dilation, 1 if left_over else groups)
+        channels = f"C={spec.C} in, K={spec.K} out" + (f", groups={spec.G}" if spec.G > 1 else "")
+        parts = [heading(sizes(shape), FILTER), sign(ARROW), remark(channels, 11)]
+        layers.append(column(parts, 0, "middle"))
+        shapes.append(spec.output_shape)
+    scale = 84 / (max(max(shape[2:]) for shape in shapes) or 1)
+    parts = [_stack(shapes[0], INPUT, scale)]
+    for layer, shape in zip(layers, shapes[1:], strict=True):
+        parts.append(row([layer, _stack(shape, OUTPUT, scale)], 12, "middle"))
     return Picture(flow(parts, 12, "middle"), "Shapes: " + " -> ".join(map(str, shapes)))
 
 
@@ -104,13 +96,11 @@ def _stack(shape: Shape, colour: str, scale: float) -> Drawing:
     """A plane for each of the first channels, in a pile for each of the first images."""
     N, C, H, W = shape
     width, height, shown = max(8, round(W * scale)), max(8, round(H * scale)), min(C, 16)
-    reach = 4 * (shown - 1)
-    planes: list[Mark] = [
-        Box(reach - 4 * i, 4 * i, width, height, Cell(colour, shade=0.08)) for i in range(shown)
-    ]
-    piles = [Drawing(width + reach, height + reach, planes)] * min(N, 3)
-    labels = [words(sizes(shape), 13, "bold"), words("N, C, H, W", 11, opacity=MUTED)]
-    return column([*piles, column(labels, 0, "middle")], 8, "middle")
+    reach, cell = 4 * (shown - 1), Cell(colour, shade=0.08)
+    pile = Drawing(width + reach, height + reach)
+    pile.marks += [Box(reach - 4 * i, 4 * i, width, height, cell) for i in range(shown)]
+    labels = [words(sizes(shape), 13, "bold"), remark("N, C, H, W", 11)]
+    return column([*[pile] * min(N, 3), column(labels, 0, "middle")], 8, "middle")
 
 
 def group_grids(filter_shape: Sequence[int], groups: Sequence[int] | None = None) -> Picture:

@@ -2,21 +2,19 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 from numpy.typing import ArrayLike
-from PIL import Image
 
 from convlab.core.errors import ShapeError
-from convlab.core.layouts import Array
+from convlab.core.layouts import Array, Shape
 from convlab.core.settings import parse_integer
 from convlab.viz.inputs import on_host
 from convlab.viz.picture import Picture
-from convlab.viz.scene import Cell, Drawing, Scene, column, flow, words
-from convlab.viz.style import CELL, LIT, MUTED, PAGE, ROLES, TINT, number, sizes
-from convlab.viz.tables import around, bitmap, captioned, cell_width, heading, table
+from convlab.viz.scene import Cell, Drawing, column, flow, remark, words
+from convlab.viz.style import LIT, PAGE, ROLES, TINT
+from convlab.viz.tables import around, bitmap, heading, planes
+from convlab.viz.text import number, sizes
 
 MOST_PLANES, MOST_ROWS = 12, 16
 
@@ -47,13 +45,13 @@ def grids(
     parts, texts = [], []
     for (title, value), role in zip(arrays.items(), roles, strict=True):
         array, colour = on_host(title, value), ROLES[role]
-        drawn = planes(array, colour, masks.get(title, False), axes, digits)
+        drawn = values_of(array, colour, masks.get(title, False), axes, digits)
         parts.append(column([heading(str(title), colour, sizes(array.shape)), drawn], 4))
         texts.append(f"{title} {array.shape}")
     return Picture(flow(parts, 32), "Grids: " + ", ".join(texts))
 
 
-def planes(
+def values_of(
     array: Array, colour: str, lit: ArrayLike = False, axes: str = "", digits: int = 3
 ) -> Drawing:
     """An array of any rank. Of a large one, the part around the first lit cell."""
@@ -70,25 +68,18 @@ def planes(
     room = max(1, min(MOST_PLANES, 600 // (len(rows) * len(columns))))
     shown = around(first, math.prod(outer), room)
     indices = [tuple(map(int, np.unravel_index(flat, outer))) for flat in shown]
-
-    def cell(*at: int) -> Cell:
-        return Cell(colour, number(values[at], digits), LIT if mask[at] else TINT)
-
-    cells = [[[cell(*index, i, j) for j in columns] for i in rows] for index in indices]
-    size = cell_width(c.text for plane in cells for line in plane for c in line), CELL
-    cut = len(rows) < height or len(columns) < width
-    ticks = (rows, columns) if cut else (range(0), range(0))
-    letters = axes.lower() if len(axes) == array.ndim else ""
-    lines: dict[tuple[int, ...], list[Drawing]] = {}
-    for index, plane in zip(indices, cells, strict=True):
-        named = [f"{letter}={i}" for letter, i in zip(letters, index, strict=False)]
-        caption = " ".join(named) if letters else f"{list(index)}" if index else ""
-        lines.setdefault(index[:-1], []).append(captioned(caption, table(plane, *ticks, size=size)))
-    parts = [flow(line, 12) for line in lines.values()]
-    if cut or len(shown) < math.prod(outer):
-        seen = len(shown) * len(rows) * len(columns)
-        parts.append(words(f"{seen:,} of {array.size:,} values shown", 12, opacity=MUTED))
-    return column(parts, 6)
+    cells = {
+        at: Cell(colour, number(values[at], digits), LIT if mask[at] else TINT)
+        for at in ((*index, i, j) for index in indices for i in rows for j in columns)
+    }
+    ticks = 2 if len(rows) < height or len(columns) < width else 0
+    drawn = planes(cells, axes if len(axes) == array.ndim else None, ticks=ticks)
+    lines: dict[Shape, list[Drawing]] = {}
+    for index, plane in zip(indices, drawn, strict=True):
+        lines.setdefault(index[:-1], []).append(plane)
+    seen = len(cells)
+    left_out = remark(f"{seen:,} of {array.size:,} values shown" if seen < array.size else "")
+    return column([*(flow(line, 12) for line in lines.values()), left_out], 6)
 
 
 def images(pictures: Mapping[str, ArrayLike], *, size: int = 240) -> Picture:
@@ -109,29 +100,16 @@ def images(pictures: Mapping[str, ArrayLike], *, size: int = 240) -> Picture:
             )
         drawn = bitmap(image, side)
         label = words(str(title), 13, "bold", width=max(drawn.width, 160))
-        parts.append(column([label, drawn, words(sizes(image.shape), 11, opacity=MUTED)], 3))
+        parts.append(column([label, drawn, remark(sizes(image.shape), 11)], 3))
         texts.append(f"{title} {image.shape}")
     return Picture(flow(parts, 20), "Images: " + ", ".join(texts))
 
 
-def photo(shrink: int = 4) -> Array:
-    """matplotlib's photo of Grace Hopper: (600, 512, 3) of uint8, each side divided by `shrink`."""
-    with Image.open(Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")) as image:
-        return np.array(image.reduce(parse_integer("shrink", shrink, 1)))
-
-
 def together(*pictures: Picture) -> Picture:
     """Several stills as one: side by side where they fit, else one under another."""
-    drawings = []
-    for picture in pictures:
-        if not isinstance(picture, Picture) or not isinstance(picture._content, Scene):
-            raise TypeError("together takes convlab's stills, but not its matplotlib charts.")
-        whole, marks = picture._content.drawing, picture._content.marks(picture._selected)
-        parts = [(x, y, Drawing(0, 0, [mark])) for x, y, mark in marks]
-        drawings.append(Drawing(whole.width, whole.height, parts=parts))
-    if not drawings:
-        raise TypeError("together needs at least one picture.")
-    return Picture(Scene(flow(drawings, 12)), "\n".join(map(repr, pictures)))
+    if not pictures or not all(isinstance(one, Picture) and not one._figure for one in pictures):
+        raise TypeError("together takes one or more of convlab's stills, but no matplotlib chart.")
+    return Picture(flow((one._drawing for one in pictures), 32), "\n".join(map(repr, pictures)))
 
 
 def _check_titles(arrays: object) -> None:

@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from convlab.core.layouts import Shape
 from convlab.core.parsing import conv_spec, window_spec
 from convlab.core.running import as_nchw
 from convlab.core.settings import PaddingLike, PairLike, parse_pair, parse_shape
@@ -14,24 +16,11 @@ from convlab.viz.conv.window import padded
 from convlab.viz.inputs import check_room, on_host, parse_index
 from convlab.viz.picture import Picture
 from convlab.viz.scene import Cell, Drawing, column, flow, row, words
-from convlab.viz.style import (
-    FAINT,
-    FILTER,
-    INPUT,
-    LIT,
-    MEDIUM,
-    OUTPUT,
-    PADDING,
-    SERIES,
-    TINT,
-    count,
-    number,
-    sizes,
-)
-from convlab.viz.tables import ARROW, captioned, legend, matrix, sign, table
+from convlab.viz.style import CELL, FAINT, FILTER, INPUT, LIT, MEDIUM, OUTPUT, PADDING, TINT, WRONG
+from convlab.viz.tables import ABSENT, captioned, legend, matrix, planes, sign, table
+from convlab.viz.text import ARROW, count, number, sizes
 
-Pixel = tuple[int, int, int]  # channel, row, column
-COPY = SERIES[3]
+COPY = WRONG  # the colour of the pixel that is followed
 
 
 def im2col_copies(
@@ -58,7 +47,7 @@ def im2col_copies(
     if pixel is not None:
         followed = parse_index("pixel", pixel, image.shape)
 
-    def cell(at: Pixel, in_window: bool) -> Cell:
+    def cell(at: Shape, in_window: bool) -> Cell:
         if not spec.is_inside(*at[1:]):
             return Cell(PADDING, "0", MEDIUM if in_window else FAINT, dashed=True)
         if at == followed:
@@ -102,41 +91,32 @@ def ghost_matrix(
     a, b = parse_index("at", at, (-(-depth // down), -(-width // across)))
     ts, js = range(depth)[a * down : (a + 1) * down], range(width)[b * across : (b + 1) * across]
     loaded = {sources[t][j] for t in ts for j in js}
-    ghost = Cell(PADDING, shade=0, dashed=True)
     side = max(4, min(24, 620 // (depth + width)))
+    size = side, side
 
-    def real(colour: str, used: bool) -> Cell:
-        return Cell(colour, shade=LIT if used else TINT)
+    def pixel(place: Shape, used: bool) -> Cell:
+        return Cell(INPUT if spec.is_inside(*place[1:]) else PADDING, shade=LIT if used else TINT)
 
-    def pixel(place: Pixel, used: bool) -> Cell:
-        return real(INPUT if spec.is_inside(*place[1:]) else PADDING, used)
+    def operand(name: str, colour: str, length: int, used: range) -> Drawing:
+        line = [Cell(colour, shade=LIT if i in used else TINT) for i in range(length)]
+        return captioned(f"{name} {sizes((spec.K, length))}", table([line] * spec.K, size=size))
 
-    def block(caption: str, cells: list[list[Cell]]) -> Drawing:
-        return captioned(caption, table(cells, size=(side, side)))
-
-    cols = [
-        [pixel(place, True) if t in ts and j in js else ghost for j, place in enumerate(line)]
+    cells = [
+        [pixel(place, True) if t in ts and j in js else ABSENT for j, place in enumerate(line)]
         for t, line in enumerate(sources)
     ]
-    w = block(
-        f"w {sizes((spec.K, depth))}", [[real(FILTER, t in ts) for t in range(depth)]] * spec.K
-    )
-    y = block(
-        f"y {sizes((spec.K, width))}", [[real(OUTPUT, j in js) for j in range(width)]] * spec.K
-    )
+    cols = captioned(f"columns {sizes((depth, width))}: never stored", table(cells, size=size))
+    w, y = operand("w", FILTER, depth, ts), operand("y", OUTPUT, width, js)
     image = _image(spec, lambda place: pixel(place, place in loaded), "in memory", side)
     # The product's usual picture: each output lies level with its row of w, under its column.
     left = column([row([image, sign(ARROW)], 8, "middle"), w], 12, "end")
-    right = column([block(f"columns {sizes((depth, width))}: never stored", cols), y], 12)
-    pixels = sum(spec.is_inside(*place[1:]) for place in loaded)
-    text = (
-        f"One {len(ts)}x{len(js)} tile of the {depth}x{width} columns is built, "
-        f"from {count(pixels, 'pixel')}"
-    )
-    return Picture(column([row([left, right], 14, "end"), words(text, 12)], 10), text)
+    pixels = count(sum(spec.is_inside(*place[1:]) for place in loaded), "pixel")
+    text = f"One {len(ts)}x{len(js)} tile of the {depth}x{width} columns is built, from {pixels}"
+    parts = row([left, column([cols, y], 12)], 14, "end")
+    return Picture(column([parts, words(text, 12)], 10), text)
 
 
-def _sources(spec: ConvSpec) -> list[list[Pixel]]:
+def _sources(spec: ConvSpec) -> list[list[Shape]]:
     """The pixel that each entry of the (C*R*S, P*Q) matrix is a copy of."""
     check_room("rows of the matrix, C*R*S", spec.terms_per_output, 80)
     check_room("columns of the matrix, P*Q", spec.P * spec.Q, 100)
@@ -147,10 +127,6 @@ def _sources(spec: ConvSpec) -> list[list[Pixel]]:
     ]
 
 
-def _image(spec: ConvSpec, cell: Callable[[Pixel], Cell], detail: str, side: int = 0) -> Drawing:
-    rows, columns = padded(spec)
-    planes = []
-    for c in range(spec.C):
-        cells = [[cell((c, i, j)) for j in columns] for i in rows]
-        planes.append(captioned(f"c={c}", table(cells, size=(side, side) if side else None)))
-    return captioned(f"x: {detail}", flow(planes, 8, width=300))
+def _image(spec: ConvSpec, cell: Callable[[Shape], Cell], detail: str, side: int = CELL) -> Drawing:
+    cells: dict[Shape, Cell] = {at: cell(at) for at in product(range(spec.C), *padded(spec))}
+    return captioned(f"x: {detail}", flow(planes(cells, "c", side, ticks=0), 8, width=300))

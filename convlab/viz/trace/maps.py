@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
 
 import numpy as np
 from PIL import ImageColor
@@ -10,16 +11,16 @@ from convlab.core.errors import ShapeError
 from convlab.core.layouts import Array
 from convlab.core.settings import parse_shape
 from convlab.viz.picture import Picture
-from convlab.viz.scene import Cell, Drawing, column, flow, words
-from convlab.viz.style import CELL, INPUT, MEDIUM, MUTED, PADDING, TINT, count, series
-from convlab.viz.tables import bitmap, captioned, cell_width, heading, legend, table
+from convlab.viz.scene import Cell, Drawing, column, flow, remark
+from convlab.viz.style import CELL, INPUT, MEDIUM, TINT, series
+from convlab.viz.tables import ABSENT, bitmap, captioned, cell_width, heading, legend, table
+from convlab.viz.text import count
 from convlab_sim import Trace
 
 MOST_PLANES = 4
 MOST_WITH_NUMBERS, MOST_CELLS = 20, 64  # along a plane's longer side
 SIDE = 400  # pixels, for a plane without numbers
 LINE = 16  # a flat array wraps after this many elements, or a multiple
-UNTOUCHED = Cell(PADDING, shade=0, dashed=True)
 
 
 def read_counts(
@@ -34,7 +35,7 @@ def read_counts(
     most = max((int(each.max(initial=0)) for each in counts.values()), default=0)
 
     def cell(reads: int) -> Cell:
-        return Cell(INPUT, str(reads), TINT / 2 + 0.75 * reads / most) if reads else UNTOUCHED
+        return Cell(INPUT, str(reads), TINT / 2 + 0.75 * reads / most) if reads else ABSENT
 
     parts, texts = [], []
     for title, reads in counts.items():
@@ -59,7 +60,7 @@ def block_map(trace: Trace, array: str, *, shape: Sequence[int] | None = None) -
     def cell(writer: int) -> Cell:
         block, thread = divmod(writer, threads)
         row, place = divmod(block, trace.grid[0])  # so that no two neighbours share a colour
-        return Cell(series(place + 3 * row), str(thread), MEDIUM) if writer >= 0 else UNTOUCHED
+        return Cell(series(place + 3 * row), str(thread), MEDIUM) if writer >= 0 else ABSENT
 
     launched = threads * math.prod(trace.grid)
     detail = (
@@ -67,7 +68,7 @@ def block_map(trace: Trace, array: str, *, shape: Sequence[int] | None = None) -
         f"{count(int((writers < 0).sum()), 'element')} never written"
     )
     drawn = _planes(writers, shape, cell)
-    key = words("colour: the block; number: the thread in its block", 12, opacity=MUTED)
+    key = remark("colour: the block; number: the thread in its block")
     return Picture(column([heading(array, "", detail), drawn, key], 4), f"{array}: {detail}")
 
 
@@ -85,22 +86,16 @@ def _planes(values: Array, shape: Sequence[int] | None, cell: Callable[[int], Ce
         values = values.reshape(sizes)
     if values.size == 0:
         raise ShapeError("The array is empty, so there is nothing to draw.")
-    if values.ndim < 2:
-        across = min(values.size, LINE * math.ceil(math.sqrt(values.size) / LINE))
-        return _plane(np.resize(values, (-(-values.size // across), across)), cell, values.size)
-    outer = values.shape[:-2]
-    indices = [np.unravel_index(i, outer) for i in range(min(math.prod(outer), MOST_PLANES))]
-    parts = [
-        captioned(
-            str(list(map(int, index))) * (math.prod(outer) > 1),
-            _plane(values[index], cell, values[index].size),
-        )
-        for index in indices
-    ]
-    drawn = flow(parts, 12)
-    if len(parts) == math.prod(outer):
-        return drawn
-    return column([drawn, words(f"{len(parts)} of {math.prod(outer):,} planes", 12, opacity=MUTED)])
+    size = values.size
+    if values.ndim < 2:  # wrapped, so its last line may be short
+        across = min(size, LINE * math.ceil(math.sqrt(size) / LINE))
+        values = np.resize(values, (math.ceil(size / across), across))
+    total, parts = math.prod(values.shape[:-2]), []
+    for index in islice(np.ndindex(values.shape[:-2]), MOST_PLANES):
+        caption = str(list(index)) if total > 1 else ""
+        parts.append(captioned(caption, _plane(values[index], cell, size // total)))
+    left_out = f"{len(parts)} of {total:,} planes" if len(parts) < total else ""
+    return column([flow(parts, 12), remark(left_out)])
 
 
 def _plane(values: Array, cell: Callable[[int], Cell], size: int) -> Drawing:

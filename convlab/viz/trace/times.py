@@ -12,19 +12,20 @@ from typing import Any
 import numpy as np
 
 import convlab_sim
-from convlab.viz.fonts import text_width
 from convlab.viz.picture import Picture
-from convlab.viz.scene import Box, Cell, Drawing, Text, column, words
-from convlab.viz.style import ELLIPSIS, INPUT, LIT, MEDIUM, MUTED, OUTPUT, TINT
-from convlab.viz.tables import heading
+from convlab.viz.scene import Cell, Drawing, column, remark, row, words
+from convlab.viz.style import INPUT, LIT, MEDIUM, MUTED, OUTPUT, PADDING, TINT
+from convlab.viz.tables import aligned, bars, box, heading, legend
+from convlab.viz.text import ELLIPSIS
 from convlab_sim import Estimate, TensorMap
 from convlab_sim.limits import check_shape
 from convlab_sim.source import Source, read
 from convlab_sim.timing.estimate import NOTABLE
 
 RECORDED = Path(__file__).with_name("lessons_h100.json")  # by benchmarks/estimate/lessons.py
-LONGEST, STEP = 300, 22  # pixels: the longest bar, and from one bar to the next
-ROW, SHARE_BAR, CODE_LETTERS = 17, 70, 72  # of a profile's source
+RECORDED_STEPS = Path(__file__).parents[1] / "steps.json"  # by benchmarks/lesson_steps.py
+CODE_LETTERS = 72  # of a line in a profile
+PREDICTED, MEASURED = Cell(INPUT, shade=LIT), Cell(OUTPUT, shade=LIT)
 
 
 class DrawnEstimate(Estimate, Picture):
@@ -36,40 +37,33 @@ class DrawnEstimate(Estimate, Picture):
         on_card = json.loads(RECORDED.read_bytes()) if self.card == "H100" else {}
         self.recorded: float | None = on_card.get(fingerprint)
         rows = [
-            (name, time, Cell(INPUT, shade=LIT if name == self.bound else TINT), "")
+            (name, time, Cell(INPUT, shade=LIT if name == self.bound else TINT), time_text(time))
             for name, time in self.limits.items()
         ]
         measured = f"; recorded in all: {time_text(self.recorded)}" if self.recorded else ""
-        key = words(f"each bar: the time if that were the only limit{measured}", 12, opacity=MUTED)
+        key = remark(f"each bar: the time if that were the only limit{measured}")
         Picture.__init__(self, column([heading(repr(self)), bars(rows), key], 4), repr(self))
 
     def profile(self, lines: int | None = 6) -> Picture:
         """Draw the figures, and the `lines` source lines that take longest, or with None all."""
-        metrics, rows = self.metrics(), self.hot_lines(lines)
-        left = max(text_width(name, 12) for name in metrics) + 10
-        table = Drawing(left + max(text_width(v, 12) for v in metrics.values()), ROW * len(metrics))
-        for i, (name, value) in enumerate(metrics.items()):
-            middle = ROW * (i + 0.5)
-            table.marks += [Text(0, middle, name, 12, opacity=MUTED), Text(left, middle, value, 12)]
-
-        code, left, most = Drawing(0, 0), SHARE_BAR + 76, max(row.share for row in rows)
+        figures = [[remark(name), words(value, 12)] for name, value in self.metrics().items()]
+        rows, code = self.hot_lines(lines), []
+        most, blank = max(line.share for line in rows), Drawing(0, 0)
         for number, text, share, reason in rows:
-            middle = code.height + ROW / 2
             text = text if len(text) <= CODE_LETTERS else text[: CODE_LETTERS - 1] + ELLIPSIS
-            code.marks.append(Text(left - 8, middle, str(number), 12, "code", "end", MUTED))
-            code.marks.append(Text(left, middle, text, 12, "code"))
+            percent = bar = blank
             if share >= 0.005:
                 cell = Cell(INPUT, shade=LIT if share == most else MEDIUM)
-                code.marks.append(Box(36, middle - 6, max(1, SHARE_BAR * share / most), 12, cell))
-                code.marks.append(Text(32, middle, f"{share:.0%}", 12, align="end"))
-            code.width = max(code.width, left + text_width(text, 12, "code"))
-            code.height += ROW
+                percent, bar = words(f"{share:.0%}", 12), box(cell, max(1, 70 * share / most), 12)
+            source = words(str(number), 12, "code", MUTED), words(text, 12, "code")
+            code.append([percent, bar, *source])
             if share >= NOTABLE:
-                indent = left + text_width(" " * (2 + len(text) - len(text.lstrip())), 12, "code")
-                code.marks.append(Text(indent, middle + ROW, reason, 12, "bold", opacity=MUTED))
-                code.width = max(code.width, indent + text_width(reason, 12, "bold"))
-                code.height += ROW
-        return Picture(column([heading(repr(self)), table, code], 8), self.report(lines))
+                indent = words(" " * (2 + len(text) - len(text.lstrip())), 12, "code")
+                code.append(
+                    [blank, blank, blank, row([indent, words(reason, 12, "bold", MUTED)], 0)]
+                )
+        tables = aligned(figures, "start", "start"), aligned(code, "end", "start", "end", "start")
+        return Picture(column([heading(repr(self)), *tables], 8), self.report(lines))
 
 
 @wraps(convlab_sim.estimate)
@@ -108,39 +102,47 @@ def time_bars(
 
     recorded  measured microseconds for any of the titles, beside those that estimates carry
     """
-    recorded = recorded or {}
-    if not estimates or not all(isinstance(each, Estimate) for each in estimates.values()):
-        raise TypeError('Give a dict of titled estimates: {"direct": a, "tiled": b}.')
+    cards, recorded = _cards(estimates), recorded or {}
     if unknown := [title for title in recorded if title not in estimates]:
         raise ValueError(f"recorded names {unknown}, but the titles are {list(estimates)}.")
-    rows, texts = [], []
+    rows, texts = [], [f"Time on the {cards}"]
     for title, each in estimates.items():
-        note = f"predicted{'' if each.calibrated else ' (uncalibrated)'}, bound by {each.bound}"
-        rows.append((str(title), each.microseconds, Cell(INPUT, shade=LIT), note))
-        texts.append(f"{title}: {time_text(each.microseconds)} {note}")
+        kind = "predicted" if each.calibrated else "predicted (uncalibrated)"
+        note = f"{time_text(each.microseconds)} {kind}, bound by {each.bound}"
+        rows.append((str(title), each.microseconds, PREDICTED, note))
         if measured := recorded.get(title, getattr(each, "recorded", None)):
-            rows.append(("", measured, Cell(OUTPUT, shade=LIT), "recorded"))
-            texts[-1] += f"; {time_text(measured)} recorded"
-    title = "Time on the " + " and the ".join(dict.fromkeys(e.card for e in estimates.values()))
-    return Picture(column([heading(title), bars(rows)], 4), "\n".join([title, *texts]))
+            rows.append(("", measured, MEASURED, f"{time_text(measured)} recorded"))
+            note += f"; {time_text(measured)} recorded"
+        texts.append(f"{title}: {note}")
+    return Picture(column([heading(texts[0]), bars(rows)], 4), "\n".join(texts))
+
+
+def speed_steps(estimates: Mapping[str, DrawnEstimate]) -> Picture:
+    """Draw titled estimates of the layer resnet_3x3_128, as shares of cuDNN's speed on it.
+
+    A launch of lesson 20 or 21 also gets the time that was recorded in the same run as cuDNN's.
+    """
+    cards, run = _cards(estimates), json.loads(RECORDED_STEPS.read_bytes())
+    title, cudnn, rows = "Speed, as a share of cuDNN's", run["cudnn"], []
+    texts = [f"{title} {cudnn:.0f} µs on an {run['card']}"]
+    for step, each in estimates.items():
+        notes = [f"{cudnn / each.microseconds:.0%} predicted ({each.microseconds:,.0f} µs)"]
+        rows.append((str(step), cudnn / each.microseconds, PREDICTED, notes[0]))
+        if measured := run["times"].get(getattr(each, "fingerprint", "")):
+            notes.append(f"{cudnn / measured:.0%} recorded ({measured:,.0f} µs)")
+            rows.append(("", cudnn / measured, MEASURED, notes[1]))
+        texts.append(f"{step}: {', '.join(notes)}")
+    rows.append(("cuDNN", 1, Cell(PADDING, shade=LIT), f"100% recorded ({cudnn:.0f} µs)"))
+    key = {f"predicted for the {cards}": PREDICTED, f"recorded on an {run['card']}": MEASURED}
+    return Picture(column([heading(title), bars(rows), legend(key)], 4), "\n".join(texts))
+
+
+def _cards(estimates: Mapping[str, Estimate]) -> str:
+    """Check a dict of titled estimates, and name the cards that they are for."""
+    if not estimates or not all(isinstance(each, Estimate) for each in estimates.values()):
+        raise TypeError('Give a dict of titled estimates: {"direct": a, "tiled": b}.')
+    return " and the ".join(dict.fromkeys(each.card for each in estimates.values()))
 
 
 def time_text(microseconds: float) -> str:
     return f"{microseconds:,.{int(microseconds < 10)}f} µs"
-
-
-def bars(rows: list[tuple[str, float, Cell, str]]) -> Drawing:
-    """Each row is a label, microseconds, the look of its bar, and a note."""
-    left = max(text_width(label, 13) for label, *_ in rows) + 8
-    most = max(time for _, time, *_ in rows)
-    drawing = Drawing(0, STEP * len(rows))
-    for i, (label, time, cell, note) in enumerate(rows):
-        length, middle = max(1, LONGEST * time / most), STEP * (i + 0.5)
-        text = f"{time_text(time)} {note}".strip()
-        drawing.marks += [
-            Text(left - 8, middle, label, align="end"),
-            Box(left, STEP * i + 3, length, STEP - 6, cell),
-            Text(left + length + 6, middle, text, 12),
-        ]
-        drawing.width = max(drawing.width, left + length + 6 + text_width(text, 12))
-    return drawing

@@ -4,25 +4,12 @@ import math
 from collections import defaultdict
 from typing import Any
 
-import ipywidgets
-
-import convlab.viz.controls as make
 from convlab.core.errors import ShapeError
-from convlab.viz.explorer import Explorer, Frame
-from convlab.viz.scene import Box, Cell, Drawing, Line, Scene, Selection, Text, column, framed, note
-from convlab.viz.style import (
-    CELL,
-    ELLIPSIS,
-    FAINT,
-    INPUT,
-    MEDIUM,
-    MUTED,
-    OUTPUT,
-    PADDING,
-    WRONG,
-    count,
-)
-from convlab.viz.tables import GAP, TICKS, heading, legend, table
+from convlab.viz.explorer import Explorer, Slide, choice, integer
+from convlab.viz.scene import Box, Cell, Drawing, Scene, Selection, Text, column, note
+from convlab.viz.style import CELL, FAINT, INPUT, MEDIUM, MUTED, OUTPUT, PADDING, WRONG
+from convlab.viz.tables import ABSENT, GAP, TICKS, heading, legend, table, wire
+from convlab.viz.text import ELLIPSIS, count
 from convlab.viz.trace.maps import checked
 from convlab_sim import Request, Trace, TracedArray
 from convlab_sim.threads import WARP
@@ -50,7 +37,7 @@ def explore_warp(
     """
     checked(trace).warp_requests(array, block, warp)  # refuses an unknown name or warp
 
-    def draw(settings: dict[str, Any], starts: dict[str, int]) -> Frame:
+    def draw(settings: dict[str, Any], _: Slide) -> tuple[Scene, str]:
         name, number = settings["array"], settings["request"]
         who = f"Warp {settings['warp']} of block {settings['block']}"
         requests = trace.warp_requests(name, settings["block"], settings["warp"])
@@ -62,22 +49,20 @@ def explore_warp(
                 f"request {number}. The first is 0."
             )
         title = f"{who} makes {count(len(requests), 'request')} to {name}. Number {number}"
-        return _frame(title, name, trace.arrays[name], requests[number])
+        return _scene(title, name, trace.arrays[name], requests[number])
 
     blocks, warps = trace.kept_warps
     names = [name for name, traced in trace.arrays.items() if traced.space != "constant"]
     line = {
-        "array": make.choice("array", array, [name for name in names if trace.lines(name)]),
-        "block": ipywidgets.BoundedIntText(block, max=blocks - 1, description="block"),
-        "warp": ipywidgets.BoundedIntText(warp, max=warps - 1, description="warp"),
-        "request": ipywidgets.BoundedIntText(
-            request, min=min(request, 0), max=10**6, description="request"
-        ),
+        "array": choice("array", array, [name for name in names if trace.lines(name)]),
+        "block": integer("block", block, 0, blocks - 1),
+        "warp": integer("warp", warp, 0, warps - 1),
+        "request": integer("request", request, 0, 10**6),
     }
-    return Explorer(draw, [line], controls, "", {})
+    return Explorer(draw, [line], controls)
 
 
-def _frame(title: str, name: str, array: TracedArray, request: Request) -> Frame:
+def _scene(title: str, name: str, array: TracedArray, request: Request) -> tuple[Scene, str]:
     is_shared = array.space == "shared"
     colour = INPUT if request.access == "load" else OUTPUT
     unit = BANK_BYTES if is_shared else min(request.width, array.itemsize)  # bytes in a cell
@@ -103,18 +88,16 @@ def _frame(title: str, name: str, array: TracedArray, request: Request) -> Frame
         verdict = f"{count(request.sectors, 'sector')}: {moved:,} bytes, {len(cells) * unit} wanted"
         keys = {"wanted": Cell(colour, shade=MEDIUM), "moved too": Cell(PADDING, shade=FAINT)}
     if len(touched) < WARP:
-        keys["idle lane"] = Cell(PADDING, shade=0, dashed=True)
+        keys["idle lane"] = ABSENT
 
     lanes = [
-        Cell(colour, str(lane), key=f"l{lane}")
-        if lane in touched
-        else Cell(PADDING, str(lane), 0, dashed=True)
-        for lane in range(WARP)
+        Cell(colour, str(i), key=f"l{i}") if i in touched else ABSENT._replace(text=str(i))
+        for i in range(WARP)
     ]
     wired = column([table([lanes], size=(LANE, CELL)), memory], WIRES, "middle")
     boxes, selections = wired.boxes(), {}
     for lane, own in touched.items():
-        wired.marks.append(_wire(boxes[f"l{lane}"], boxes[f"m{own[0]}"], CELL + WIRES))
+        wired.marks.append(wire(boxes[f"l{lane}"], boxes[f"m{own[0]}"], (CELL, CELL + WIRES), 0.3))
         first, last = own[0] * unit, own[-1] * unit
         what = f"{name}[{first // array.itemsize}]"
         if last // array.itemsize > first // array.itemsize:
@@ -124,9 +107,9 @@ def _frame(title: str, name: str, array: TracedArray, request: Request) -> Frame
         selections[f"l{lane}"] = Selection(lit=[f"m{cell}" for cell in own], notes={"lane": [text]})
 
     detail = f"{title} is the {request.access} on line {request.line}."
-    parts = [heading(verdict, colour, detail), wired, legend(keys), note("lane", selections)]
-    scene = Scene(framed(column(parts, 10)), selections, list(selections))
-    return Frame(scene, f"{detail}\n{verdict}", {})
+    lane_note = note("lane", selections.values())
+    parts = [heading(verdict, colour, detail), wired, legend(keys), lane_note]
+    return Scene(column(parts, 10), selections, list(selections)), f"{detail}\n{verdict}"
 
 
 def _sectors(cells: dict[int, Cell], unit: int, itemsize: int) -> Drawing:
@@ -171,10 +154,3 @@ def _banks(cells: dict[int, Cell], itemsize: int, conflicted: bool) -> Drawing:
             cell = cells[word]._replace(text=label if height == CELL and len(label) < 4 else "")
             rows[place][bank] = cell._replace(colour=WRONG) if place and conflicted else cell
     return table(rows, (), [f"b{bank}" for bank in range(BANKS)], (LANE, height), below=True)
-
-
-def _wire(lane: Box, cell: Box, bottom: float) -> Line:
-    x0, x1, top = lane.x + lane.width / 2, cell.x + cell.width / 2, lane.y + lane.height
-    steps = (i / 12 for i in range(13))
-    points = tuple((x0 + (x1 - x0) * t * t * (3 - 2 * t), top + (bottom - top) * t) for t in steps)
-    return Line(points, lane.cell.colour, 0.35, lane.cell.key)

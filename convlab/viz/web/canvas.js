@@ -100,6 +100,7 @@ function takeKeys(root, onKey, signal) {
 
 function render({ model, el }) {
   const root = add(el, "div", "convlab-explorer");
+  root.classList.toggle("convlab-steered", Boolean(model.get("steered")));
   const error = add(root, "div", "convlab-error", { role: "alert" });
   const bar = add(root, "div", "convlab-bar");
   const picture = add(root, "div", "convlab-picture", {
@@ -140,12 +141,14 @@ function render({ model, el }) {
       marks.get(key).push(mark);
     }
     notes = svg.querySelectorAll("[data-note]");
-    if (model.get("named") || !(selected in scene.lit)) select(chosen(), false);
-    else select(selected, pinned);
+    bar.hidden = !scene.walk[0];
+    if (selected in scene.lit) select(steered() ? chosen() : selected, pinned);
+    else select(chosen(), false);
   }
 
-  // The selection that Python knows of. If another part of the page names it, hovering shows a
-  // different one only while the pointer is there.
+  // The selection that Python knows of. If Python steers, the rest of the picture names it, so
+  // hovering shows a different one only while the pointer is there.
+  const steered = () => model.get("steered");
   const chosen = () => (model.get("selected") in scene.lit ? model.get("selected") : scene.walk[0]);
 
   function select(key, pin) {
@@ -200,6 +203,7 @@ function render({ model, el }) {
   }
 
   function move([dx, dy]) {
+    if (steered() && !/^[xw]/.test(selected)) return model.send({ step: [dy, dx] });
     const cells = cellsOf(selected[0]);
     if (!cells.has(selected)) return;
     const [x0, y0] = centre(cells.get(selected));
@@ -224,14 +228,20 @@ function render({ model, el }) {
     if (key && key !== selected && !pinned) select(key, false);
   });
 
-  picture.addEventListener("pointerleave", () => model.get("named") && select(chosen(), pinned));
+  picture.addEventListener("pointerleave", () => steered() && select(chosen(), pinned));
 
   picture.addEventListener("click", (event) => {
     const key = pickedBy(event.target);
-    if (!key) return;
+    const box = event.target.closest("g[data-key]");
+    if (!box) return;
     stop();
-    if (pinned && key === selected) select(key, false);
-    else pin(key);
+    if (key && pinned && key === selected) select(key, false);
+    else if (key) pin(key);
+    else if (steered()) {
+      const { x, y, width, height } = box.getBoundingClientRect();
+      const [down, across] = [(event.clientY - y) / height, (event.clientX - x) / width];
+      model.send({ key: box.dataset.key, down, across });
+    }
   });
 
   function onKey(event) {
