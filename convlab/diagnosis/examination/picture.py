@@ -9,6 +9,7 @@ from convlab.diagnosis.examination.nest import Nest, NestArray, Products
 from convlab.viz import Picture, grids, style
 from convlab.viz.scene import Cell, Drawing, column, flow, words
 from convlab.viz.tables import around, captioned, cell_width, heading, table
+from convlab.viz.text import ELLIPSIS
 
 MOST_PLANES, MOST_ROWS = 4, 12
 
@@ -38,7 +39,7 @@ def _reads(nest: Nest, terms: Products, cell: int) -> Picture:
         return missed | {
             pixel: Cell(
                 style.INPUT if side or weights == met[1].get(pixel) else style.WRONG,
-                ",".join(weights[:3]) + style.ELLIPSIS * (len(weights) > 3),
+                ",".join(weights[:3]) + ELLIPSIS * (len(weights) > 3),
                 style.MEDIUM,
             )
             for pixel, weights in met[side].items()
