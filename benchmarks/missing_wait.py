@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cupy
 
-from convlab.cuda.launcher import compiler_options
+from convlab.cuda.compiler import compiler_options
 
 LESSON = Path(__file__).parents[1] / "notebooks" / "19_pipelines.ipynb"
 COMMIT, LAUNCHES = "__pipeline_commit();", 200

@@ -250,8 +250,8 @@ def _run(
             return calls.Request(operation, algorithm, check(first, second, bias))
 
         key = operation, algorithm, repr(settings)  # repr takes lists, and tells True from 1
-        if call := calls.find(first, second, bias, key, request):
-            return call(first, second, bias)
+        if (result := calls.run(first, second, bias, key, request)) is not None:
+            return result
     arrays = {names[0]: first, names[1]: second, "bias": bias}
     return _convert_and_run(operation, algorithm, check, padding_mode, **arrays)
 

@@ -6,28 +6,22 @@ which converts them.
 """
 
 import sys
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
 
 from convlab.core.arrays import array_module, check_room
+from convlab.core.dtypes import DType
 from convlab.core.layouts import Array, is_channels_last, reorder
 from convlab.core.spec import ConvSpec, Operation
 from convlab.cuda import gpu
 from convlab.cuda.device import require_cupy
 from convlab.cuda.driver import relaxed_capture
 from convlab.cuda.executor import Executor
-from convlab.cuda.plans.planning import (
-    ARRAYS,
-    HALVES,
-    VECTOR_BYTES,
-    Problem,
-    Unsuited,
-    dense_strides,
-)
+from convlab.cuda.plans.planning import ARRAYS, HALVES, Problem, Unsuited, dense_strides
 from convlab.cuda.queues import CupyQueue, Form, TorchQueue
 
 MOST_CALLS = 4096  # that are remembered
@@ -41,48 +35,27 @@ class Request(NamedTuple):
     operation: Operation
     algorithm: object
     spec: ConvSpec
-    memory: str | None = (
-        None  # the order of the result's axes. By default, that of the first input.
-    )
+    memory: str | None = None  # the order of the result's axes; by default, the first input's
     float32_dw: bool = False  # for PyTorch's autocast, whose weights stay float32
-    upcoming: Sequence[Operation] = ()  # of the same layer, whose kernels are compiled meanwhile
+    # From the dtype, the calls that should follow. Their kernels are compiled meanwhile.
+    upcoming: Callable[[DType], Iterable[tuple[Operation, Problem]]] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedCall:
+class PlannedCall(NamedTuple):
     """An operation on arrays of one form each, ready to launch."""
 
-    library: Any  # CupyQueue or TorchQueue
     execute: Executor
     names: tuple[str, str, str]  # by which the plan knows the two inputs and the result
-    aligned: tuple[bool, bool]  # whether each input starts on a multiple of VECTOR_BYTES
     result: Form
-
-    def __call__(self, first: Array, second: Array, bias: Array) -> Array | None:
-        """The result, or None if the inputs are not aligned as they were for the plan."""
-        queue = self.library()
-        a, b = queue.address(first), queue.address(second)
-        if (a % VECTOR_BYTES == 0, b % VECTOR_BYTES == 0) != self.aligned:
-            return None
-        if queue.device != self.result[0]:
-            with queue.on_device(self.result[0]):
-                return self(first, second, bias)
-        result, address = queue.empty(first, self.result)
-        one, other, last = self.names
-        given = {one: a, other: b, last: address}
-        if bias is not None:
-            given["bias"] = queue.address(bias)
-        self.execute(given, queue)
-        return result
 
 
 _calls: dict[tuple[Any, ...], PlannedCall | None] = {}
 
 
-def find(
+def run(
     first: Any, second: Any, bias: Any, settings: Hashable, request: Callable[[], Request]
-) -> PlannedCall | None:
-    """The planned call, or None unless a GPU kernel can take these arrays as they are.
+) -> Array | None:
+    """Launch a call and return its result, or None unless a kernel can take the arrays as they are.
 
     `settings` stands for everything else that `request()` depends on, which is called only for a
     new kind of call.
@@ -90,15 +63,24 @@ def find(
     library = _library_of(first.__class__, second.__class__, bias.__class__)
     if library is None or (library is TorchQueue and not first.is_cuda):
         return None
-    describe = library.describe
+    queue, describe = library(), library.describe
     key = settings, describe(first), describe(second), None if bias is None else describe(bias)
-    try:
-        return _calls[key]
-    except KeyError:
+    if queue.device != (device := key[1][0]):
+        with queue.on_device(device):
+            return run(first, second, bias, settings, request)
+    if (call := _calls.get(key, False)) is False:
         if len(_calls) >= MOST_CALLS:
             _calls.clear()
-    call = _calls[key] = _plan(library, request, [form for form in key[1:] if form])
-    return call
+        call = _calls[key] = _plan(library, request, [form for form in key[1:] if form])
+    if not call:
+        return None
+    execute, (one, other, last), form = call
+    result, address = queue.empty(first, form), queue.address
+    given = {one: address(first), other: address(second), last: address(result)}
+    if bias is not None:
+        given["bias"] = address(bias)
+    execute(given, queue)
+    return result
 
 
 @contextmanager
@@ -143,30 +125,25 @@ def _plan(library: Any, request: Callable[[], Request], forms: list[Any]) -> Pla
     steps[result] = dense_strides(shapes[result], given[result], memory)
 
     x, w, y = (reorder(steps[name], given[name], usual[name]) for name in "xwy")
-    aligned = forms[0][4], forms[1][4]
-    starts = dict(zip(names[:2], aligned, strict=True))
-    flags = [starts.get(name, True) for name in "xwy"]
+    aligned = {result: True, names[0]: forms[0][4], names[1]: forms[1][4]}
+    flags = aligned["x"], aligned["w"], aligned["y"]
     problem = Problem(spec.with_small_steps, dtype, x, w, y, "bias" in names, *flags)
+    problem = replace(problem, float32_dw=float32_dw)
     algorithm = "cuda" if algorithm == "auto" else algorithm
-
-    def problem_of(each: Operation) -> Problem:
-        if each == "backward_filter":
-            return replace(problem, has_bias=False, float32_dw=float32_dw)
-        return problem if each == operation else replace(problem, has_bias=False)
 
     cupy = require_cupy()
     with cupy.cuda.Device(device), relaxed_capture():
         check_room(cupy, shapes[result], dtype, "The result")
-        gpu.start(algorithm, operation, problem_of(operation), device)
-        for later in upcoming:
+        gpu.start(algorithm, operation, problem, device)
+        for later in upcoming(dtype) if upcoming else ():
             with suppress(Unsuited):
-                gpu.start(algorithm, later, problem_of(later), device)
-        execute = gpu.prepared(algorithm, operation, problem_of(operation), device)
-    if float32_dw and result == "w":
+                gpu.start(algorithm, *later, device)
+        execute = gpu.prepared(algorithm, operation, problem, device)
+    if float32_dw:
         own_dtype = sys.modules["torch"].float32
     strides = tuple(step * unit for step in steps[result])
     form = device, shapes[result], strides, own_dtype, True
-    return PlannedCall(library, execute, (names[0], names[1], result), aligned, form)
+    return PlannedCall(execute, (names[0], names[1], result), form)
 
 
 @cache

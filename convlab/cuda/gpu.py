@@ -103,6 +103,7 @@ def card(device: int) -> Card:
     return Card(int(gpu.compute_capability), gpu.attributes["MultiProcessorCount"])
 
 
+@lru_cache(maxsize=1024)
 def start(algorithm: str, operation: Operation, problem: Problem, device: int) -> Plan:
     """Plan a call, and start to compile its kernels."""
     plan = choose.plan(algorithm, problem, card(device), operation)

@@ -4,14 +4,12 @@ import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from importlib import import_module
-from itertools import count
 from typing import Any, Literal
 
 import numpy as np
 from ml_dtypes import bfloat16
 
-from convlab.cuda.compiler import STANDARD
+from convlab.cuda.compiler import CompileError, architecture_of, compile_source, load
 from convlab.cuda.device import require_cupy, why_no_gpu
 from convlab.cuda.tensor_map import encoder
 from convlab_sim import KernelError, TensorMap, arguments, simulate
@@ -21,7 +19,7 @@ from convlab_sim.limits import check_resources, check_shape
 from convlab_sim.program import load_program
 from convlab_sim.source import TOKEN, Options, Source, read, tokens
 
-LAUNCHES = count(1)
+INVALID_VALUE = 1  # the driver's error
 FOR_HOPPER = re.compile(r'"[^"]*(wgmma\.|setmaxnreg\.|cp\.async\.bulk)')  # in an asm statement
 
 
@@ -65,11 +63,8 @@ def on_gpu(
     """Compile a kernel and copy its arrays to the GPU. Return two functions: one queues a launch
     on the current stream, and the other waits and writes the results into the arrays.
     """
-    cupy, shape, source = (
-        require_cupy(),
-        check_shape(grid, block, shared_mem),
-        read(source, options),
-    )
+    cupy, shape = require_cupy(), check_shape(grid, block, shared_mem)
+    source = read(source, options)
     if sys.platform == "win32" and _has_plain_long(source):
         raise KernelError(
             "compile", "long is 32 bits on Windows and 64 elsewhere. Write int or long long."
@@ -79,17 +74,22 @@ def on_gpu(
     except KernelError as error:  # NVIDIA's compiler knows more of CUDA, so it has the last word
         if constants:
             raise
-        _, function = _compiled(source, name, known=error if error.kind == "compile" else None)
+        try:
+            function = _load(source, name, shape.shared_mem)
+        except KernelError as refusal:
+            raise (error if error.kind == refusal.kind == "compile" else refusal) from None
         values = arguments.bind(arguments.as_given(args), args)
     else:
         check_resources(program, shape)
         values = arguments.bind(program.parameters, args)
         filled = arguments.bind_constants(program, constants)
-        has_state = any(each.space in ("global", "constant") for each in program.variables)
-        variable, function = _compiled(source, name, fresh=has_state)
+        if any(each.space in ("global", "constant") for each in program.variables):
+            function = _load(source, name, shape.shared_mem)
+        else:
+            function = _load_once(source, name, shape.shared_mem, cupy.cuda.Device().id)
         for key, data in filled.items():
-            cupy.ndarray(data.shape, np.uint8, variable(key)).set(data)
-    _allow_shared_memory(function, shape.shared_mem)
+            variable = cupy.cuda.UnownedMemory(function.module.get_global_var(key), 0, function)
+            cupy.ndarray(data.shape, np.uint8, cupy.cuda.MemoryPointer(variable, 0)).set(data)
 
     arrays = [buffer for buffer in buffers_in(values) if not buffer.by_value]
     copies = {buffer.place: cupy.empty(buffer.array.nbytes, np.uint8) for buffer in arrays}
@@ -144,57 +144,21 @@ def _has_plain_long(source: str) -> bool:
     return bool(re.search(r"(?<!long )\bu?long[234]?\b(?! long)", code))
 
 
-def _allow_shared_memory(function: Any, size: int) -> None:
-    driver = require_cupy().cuda.driver
+def _load(source: str, name: str, shared_bytes: int) -> Any:
+    """Compile a kernel and load it anew, so that its __device__ variables start afresh."""
+    cuda = require_cupy().cuda
+    architecture = "sm_90a" if _is_for_hopper(source) else architecture_of(cuda.Device().id)
     try:
-        limit = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-        driver.funcSetAttribute(function.ptr, limit, size)
-    except driver.CUDADriverError:
-        raise KernelError("launch", f"This GPU has no {size} bytes of shared memory.") from None
+        return load(*compile_source(portable(source), name, architecture), shared_bytes)
+    except CompileError as error:
+        raise KernelError("compile", str(error)) from None
+    except cuda.driver.CUDADriverError as error:
+        if error.status != INVALID_VALUE:
+            raise
+        message = f"This GPU has no {shared_bytes} bytes of shared memory."
+        raise KernelError("launch", message) from None
 
 
 @cache
-def compiler_options() -> tuple[str, ...]:
-    """Unmarked functions are the device's. mma.h needs headers that come with nvcc."""
-    find = import_module("cuda.pathfinder").find_nvidia_header_directory
-    folders = filter(None, map(find, ("cudart", "nvcc")))
-    return STANDARD, "-default-device", *(f"--include-path={folder}" for folder in folders)
-
-
-def _compiled(
-    source: str, name: str, fresh: bool = False, known: KernelError | None = None
-) -> tuple[Callable[[str], Any], Any]:
-    """Return a function that finds a variable's memory by its name, and the kernel.
-
-    CuPy reuses a loaded module. In a `fresh` one, __device__ variables start anew.
-    """
-    cupy = require_cupy()
-    try:
-        if _is_for_hopper(source):
-            return _compiled_for_hopper(portable(source), name)
-        options = *compiler_options(), f"-DCONVLAB_LAUNCH={next(LAUNCHES) if fresh else 0}"
-        module = cupy.RawModule(code=portable(source), options=options, name_expressions=[name])
-        return module.get_global, module.get_function(name).kernel
-    except cupy.cuda.compiler.CompileException as error:
-        raise known or KernelError("compile", error.get_message().strip()) from None
-
-
-def _compiled_for_hopper(source: str, name: str) -> tuple[Callable[[str], Any], Any]:
-    """RawModule always compiles for sm_90, and wgmma exists only in sm_90a. So call NVRTC here."""
-    cuda = require_cupy().cuda
-    nvrtc, module = cuda.nvrtc, cuda.Module()
-    program = nvrtc.createProgram(source, "kernel.cu", (), ())
-    try:
-        nvrtc.addNameExpression(program, name)
-        nvrtc.compileProgram(program, (*compiler_options(), "--gpu-architecture=sm_90a"))
-        module.load(bytes(nvrtc.getCUBIN(program)))
-        function = module.get_function(nvrtc.getLoweredName(program, name))
-    except nvrtc.NVRTCError:
-        raise KernelError("compile", nvrtc.getProgramLog(program).strip()) from None
-    finally:
-        nvrtc.destroyProgram(program)
-
-    def variable(key: str) -> Any:
-        return cuda.MemoryPointer(cuda.UnownedMemory(module.get_global_var(key), 0, module), 0)
-
-    return variable, function
+def _load_once(source: str, name: str, shared_bytes: int, device: int) -> Any:
+    return _load(source, name, shared_bytes)

@@ -39,11 +39,10 @@ class CupyQueue:
         self.temporaries.append(memory)
         return memory
 
-    def empty(self, beside: Array, form: Form) -> tuple[Array, int]:
-        """A result and its address."""
+    def empty(self, beside: Array, form: Form) -> Array:
         _, shape, strides, dtype, _ = form
         memory = self._allocate(math.prod(shape) * dtype.itemsize)
-        return self.cupy.ndarray(shape, dtype, memory, strides), memory.ptr
+        return self.cupy.ndarray(shape, dtype, memory, strides)
 
     def _allocate(self, size: int) -> Any:
         if not self.is_capturing:
@@ -86,9 +85,8 @@ class TorchQueue:
         self.temporaries.append(tensor)
         return tensor.data_ptr()  # type: ignore[no-any-return]
 
-    def empty(self, beside: Any, form: Form) -> tuple[Any, int]:
-        tensor = beside.new_empty_strided(form[1], form[2], dtype=form[3])
-        return tensor, tensor.data_ptr()
+    def empty(self, beside: Any, form: Form) -> Any:
+        return beside.new_empty_strided(form[1], form[2], dtype=form[3])
 
     @staticmethod
     def on_device(device: int) -> Any:

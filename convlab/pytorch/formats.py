@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from convlab.pytorch.operators import Tensor
-from convlab.tracing import CONVOLUTIONS, Tracer, function_name, tensors_in
+from convlab.tracing import CONVOLUTIONS, Tensor, Tracer, function_name, tensors_in
 from convlab.viz.memory import BOTH, CHANNELS_LAST, CONTIGUOUS, memory_format
 
 MAY_COPY = "contiguous", "reshape", "reshape_as", "flatten", "to", "clone"

@@ -6,11 +6,10 @@ import torch
 from torch.overrides import handle_torch_function, has_torch_function_variadic
 
 from convlab.core.errors import ShapeError
+from convlab.core.layouts import Shape
 from convlab.ops import AlgorithmLike
-from convlab.pytorch.operators import KnownCalls, Settings, Tensor, eager, is_traced, solve
-
-MOST_LAYERS = 4096  # that are remembered
-_layers: dict[tuple[Any, ...], tuple[Settings, KnownCalls]] = {}
+from convlab.pytorch.operators import Settings, solve
+from convlab.tracing import Tensor
 
 
 def conv2d(
@@ -70,64 +69,35 @@ def convolve(
             "The input must be (N, C, H, W) or (C, H, W), and the weight must have 4 axes, not "
             f"{tuple(x.shape)} and {tuple(w.shape)}."
         )
-    given = stride, padding, output_padding, groups, dilation, algorithm, or_auto
     if x.ndim == 3:
-        return convolve(x[None], w, bias, *given)[0]
-    traced = is_traced(x)
-    x, w, bias = _in_one_type(x, w, bias, traced)
-    if traced:
-        return solve("y", x, w, None, bias, settings_for(x, w, *given))
-    return eager(x, w, None, bias, "y", *_remembered(x, w, bias, given))
-
-
-def _remembered(
-    x: Tensor, w: Tensor, bias: Tensor, given: tuple[Any, ...]
-) -> tuple[Settings, KnownCalls]:
-    """The settings and the planned calls of a layer, which its gradients then find at hand."""
-    key = (given, x.shape, x.stride(), x.dtype, x.device, w.shape, w.stride(), w.dtype, w.device,
-           None if bias is None else (bias.shape, bias.stride(), bias.device))  # fmt: skip
-    try:
-        return _layers[key]
-    except TypeError:  # a setting is a list
-        return settings_for(x, w, *given), {}
-    except KeyError:
-        if len(_layers) >= MOST_LAYERS:
-            _layers.clear()
-    return _layers.setdefault(key, (settings_for(x, w, *given), {}))
-
-
-def settings_for(
-    x: Tensor,
-    w: Tensor,
-    stride: Any,
-    padding: Any,
-    output_padding: Any,
-    groups: int,
-    dilation: Any,
-    algorithm: AlgorithmLike = "auto",
-    or_auto: bool = False,
-) -> Settings:
-    """PyTorch's settings in one form. Their values are checked when the call is first planned."""
+        rest = stride, padding, output_padding, groups, dilation, algorithm, or_auto
+        return convolve(x[None], w, bias, *rest)[0]
+    x, w, bias = _in_one_type(x, w, bias)
     transposed, stride, dilation = output_padding is not None, _pair(stride), _pair(dilation)
-    if not isinstance(padding, str):
-        rows, columns = _pair(padding)
-        sides = rows, rows, columns, columns
-    elif padding == "valid" and not transposed:
-        sides = 0, 0, 0, 0
-    elif padding == "same" and stride == (1, 1) and not transposed:
-        rows, columns = dilation[0] * (w.shape[2] - 1), dilation[1] * (w.shape[3] - 1)
-        sides = rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
-    else:
-        raise ShapeError(
-            f"padding must be numbers, not {padding!r}. A convolution that is not transposed also "
-            "takes 'valid', and at stride 1 'same'."
-        )
+    sides = _sides(padding, w, stride, dilation, transposed)
     extra = _pair(output_padding) if transposed else (0, 0)
     last = _is_channels_last(x) or _is_channels_last(w)  # as PyTorch decides it
     trains = torch.is_grad_enabled()
     needs_grad = trains and x.requires_grad, trains and w.requires_grad
-    return Settings(
+    settings = Settings(  # their values are checked when the call is first planned
         transposed, stride, sides, extra, dilation, groups, last, needs_grad, or_auto, algorithm
+    )
+    return solve("y", x, w, None, bias, settings)
+
+
+def _sides(padding: Any, w: Tensor, stride: Any, dilation: Any, transposed: bool) -> Shape:
+    """The padding at the top, the bottom, the left and the right."""
+    if not isinstance(padding, str):
+        rows, columns = _pair(padding)
+        return rows, rows, columns, columns
+    if padding == "valid" and not transposed:
+        return 0, 0, 0, 0
+    if padding == "same" and stride == (1, 1) and not transposed:
+        rows, columns = dilation[0] * (w.shape[2] - 1), dilation[1] * (w.shape[3] - 1)
+        return rows // 2, rows - rows // 2, columns // 2, columns - columns // 2
+    raise ShapeError(
+        f"padding must be numbers, not {padding!r}. A convolution that is not transposed also "
+        "takes 'valid', and at stride 1 'same'."
     )
 
 
@@ -147,15 +117,15 @@ def _pair(value: Any) -> tuple[int, ...]:
     return value[0], value[-1]
 
 
-def _in_one_type(x: Tensor, w: Tensor, bias: Tensor, traced: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """Apply autocast. In an eager call, `solve` is quicker at rounding float32 parameters."""
+def _in_one_type(x: Tensor, w: Tensor, bias: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Apply autocast. float32 parameters are left for `solve` to round."""
     device = "cuda" if x.is_cuda else x.device.type
     if device != "meta" and torch.is_autocast_enabled(device):
         dtype = torch.get_autocast_dtype(device)
         if x.dtype != dtype:
             x = _autocast(x, dtype)
         is_float32 = w.dtype == torch.float32 and (bias is None or bias.dtype == torch.float32)
-        if is_float32 and x.dtype == dtype and not traced:
+        if is_float32 and x.dtype == dtype:
             return x, w, bias
         w, bias = _autocast(w, dtype), _autocast(bias, dtype)
     if w.dtype != x.dtype or (bias is not None and bias.dtype != x.dtype):

@@ -16,16 +16,13 @@ import convlab.ops as ops
 from convlab.core.errors import ShapeError
 from convlab.core.layouts import Array
 from convlab.core.parsing import check_bias, conv_spec, transposed_spec
-from convlab.core.spec import ConvSpec, Operation, output_size, span
+from convlab.core.spec import Operation, output_size, span
 from convlab.cuda import calls
 from convlab.fallback import or_auto
-from convlab.ops import AlgorithmLike
+from convlab.pytorch.upcoming import upcoming_calls
+from convlab.tracing import Tensor
 
-Tensor: TypeAlias = Any  # PyTorch is optional, so its types cannot be checked
 Role: TypeAlias = Literal["x", "w", "y"]  # a layer's input, its weight and its output
-
-# The calls of one layer on tensors of one form. It saves looking each up among all calls.
-KnownCalls: TypeAlias = dict[tuple[Any, ...], calls.PlannedCall]
 
 
 class Settings(NamedTuple):
@@ -63,128 +60,105 @@ FORMATS = {False: torch.contiguous_format, True: torch.channels_last}
 def solve(
     wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
 ) -> Tensor:
-    """One of x, w and y from the other two, with autograd."""
-    if is_traced(x) and isinstance(settings.algorithm, str):
+    """One of x, w and y from the other two, with autograd.
+
+    Under autocast, w and the bias come as float32. They are rounded, but their gradients are not.
+    """
+    if _needs_operator(x, settings):
         return getattr(torch.ops.convlab, NAMES[wanted])(x, w, y, bias, *settings)
-    if torch.compiler.is_compiling():  # an operator cannot hold a Python function
+    if torch.compiler.is_compiling():
         return torch.compiler.disable(solve)(wanted, x, w, y, bias, settings)
-    return _Eager.apply(x, w, y, bias, wanted, settings, {})
+    return _apply(wanted, x, w, y, bias, settings)
 
 
-def is_traced(x: Tensor) -> bool:
-    """Whether a compiler, a transform or a fake tensor must see the call as an operator.
+def _needs_operator(x: Tensor, settings: Settings) -> bool:
+    """Whether a compiler, a transform or a fake tensor must see the call, and can.
 
     Other calls go round PyTorch's dispatcher, which takes longer than many a layer does.
     """
-    return bool(
+    is_traced = (
         torch.compiler.is_compiling()
         or type(x) is not torch.Tensor
         or x.is_meta
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
     )
+    return bool(is_traced) and isinstance(settings.algorithm, str)
 
 
-def spec_of(x: Tensor, w: Tensor, settings: Settings) -> ConvSpec:
-    """The checked convolution. That of a transposed layer runs from its y to its x."""
-    transposed, stride, padding, output_padding, dilation, groups, *_ = settings
-    shapes, sides = (tuple(x.shape), tuple(w.shape)), (padding[:2], padding[2:])
-    if transposed:
-        return transposed_spec(*shapes, stride, sides, output_padding, groups, dilation)
-    return conv_spec(*shapes, stride, sides, dilation, groups)
-
-
-class _Eager(torch.autograd.Function):  # type: ignore[misc]
-    """Under autocast the weight comes as float32. It is rounded once, and its gradient never."""
-
+class _Solve(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(
-        ctx: Any,
-        x: Tensor,
-        w: Tensor,
-        y: Tensor,
-        bias: Tensor,
-        wanted: Role,
-        settings: Settings,
-        known: KnownCalls,
-    ) -> Tensor:
-        rounded = _rounded(wanted, x, w)
-        ctx.wanted, ctx.settings, ctx.known = wanted, settings, known
+    def forward(ctx: Any, wanted: Role, x: Tensor, w: Tensor, y: Tensor, *rest: Any) -> Tensor:
+        bias, settings = rest
+        rounded = w if wanted == "w" or w.dtype is x.dtype else w.to(dtype=x.dtype)
+        ctx.wanted, ctx.settings = wanted, settings
         ctx.save_for_backward(x, w, y, rounded)
-        return _compute(wanted, x, w, y, bias, settings, rounded, known)
+        return _without_autograd(wanted, x, rounded, y, bias, settings)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor, ...]:
-        if ctx.wanted != "y" or torch.is_grad_enabled() or is_traced(dy):
-            return *_gradients(ctx, dy), None, None, None
-        x, w, _, rounded = ctx.saved_tensors  # as in training, which needs no further gradient
-        needs, rest = ctx.needs_input_grad, (dy, None, ctx.settings, rounded, ctx.known)
-        dx = _compute("x", x, w, *rest) if needs[0] else None
-        dw = _compute("w", x, w, *rest) if needs[1] else None
-        return dx, dw, None, dy.sum((0, 2, 3)) if needs[3] else None, None, None, None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
+        """The result's gradient takes the result's place among the three."""
+        x, w, y, rounded = ctx.saved_tensors
+        wanted, settings = ctx.wanted, ctx.settings
+        _, needs_x, needs_w, needs_y, needs_bias, _ = ctx.needs_input_grad
+        if wanted == "y":  # said here, a compiler writes it in this format, and saves the copy
+            y = gradient.contiguous(memory_format=FORMATS[settings.channels_last])
+        elif wanted == "x":
+            x = gradient
+        else:
+            w = rounded = gradient
+        if torch.is_grad_enabled() or _needs_operator(gradient, settings):
+            run, rounded = solve, w if torch.is_grad_enabled() else rounded
+        else:  # as in training
+            run = _compute
+        return (
+            None,
+            run("x", x, rounded, y, None, settings) if needs_x and wanted != "x" else None,
+            run("w", x, w, y, None, settings) if needs_w and wanted != "w" else None,
+            run("y", x, rounded, None, None, settings) if needs_y and wanted != "y" else None,
+            y.sum((0, 2, 3), dtype=w.dtype) if needs_bias and wanted == "y" else None,
+            None,
+        )
 
 
-# Function.apply without its Python half, which serves only the transforms that `is_traced` finds.
-eager = super(torch.autograd.Function, _Eager).apply
+# Function.apply without its Python half, which serves only torch.func's transforms.
+_apply = super(torch.autograd.Function, _Solve).apply
 
 
-def _gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """For x, w, y and the bias. The result's gradient takes the result's place among the three."""
-    x, w, y, *_ = ctx.saved_tensors
-    wanted, settings, needs = ctx.wanted, ctx.settings, ctx.needs_input_grad
-    if wanted == "y":  # said here, a compiler writes it in this format, and saves the copy
-        y = gradient.contiguous(memory_format=FORMATS[settings.channels_last])
-    elif wanted == "x":
-        x = gradient
-    else:
-        w = gradient
-    return (
-        solve("x", x, w, y, None, settings) if needs[0] and wanted != "x" else None,
-        solve("w", x, w, y, None, settings) if needs[1] and wanted != "w" else None,
-        solve("y", x, w, None, None, settings) if wanted != "y" and needs[2] else None,
-        gradient.sum((0, 2, 3)) if wanted == "y" and needs[3] else None,
-    )
-
-
-def _rounded(wanted: Role, x: Tensor, w: Tensor) -> Tensor:
-    return w if wanted == "w" or w.dtype is x.dtype else w.to(x.dtype)
+def _without_autograd(
+    wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
+) -> Tensor:
+    if _needs_operator(x, settings):
+        with torch._C._AutoDispatchBelowAutograd():
+            return solve(wanted, x, w, y, bias, settings)
+    return _compute(wanted, x, w, y, bias, settings)
 
 
 def _compute(
-    wanted: Role,
-    x: Tensor,
-    w: Tensor,
-    y: Tensor,
-    bias: Tensor,
-    settings: Settings,
-    rounded: Tensor,
-    known: KnownCalls,
+    wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
 ) -> Tensor:
-    """`solve` without autograd. `rounded` is the weight in x's type."""
+    """`solve` on real tensors, without autograd."""
     if settings.or_auto and settings.algorithm != "auto":
 
-        def attempt(algorithm: AlgorithmLike) -> Tensor:
+        def attempt(algorithm: Any) -> Tensor:
             strictly = settings._replace(or_auto=False, algorithm=algorithm)
-            return _compute(wanted, x, w, y, bias, strictly, rounded, {})
+            return _compute(wanted, x, w, y, bias, strictly)
 
         return or_auto(attempt, settings.algorithm)
 
-    memory = FORMATS[settings.channels_last]
+    memory, dtype = FORMATS[settings.channels_last], x.dtype
     first = (y if wanted == "x" else x).contiguous(memory_format=memory)
-    second = y.contiguous(memory_format=memory) if wanted == "w" else rounded
-    if wanted == "w" and settings.transposed:
-        first, second = second, first
-    if bias is not None and bias.dtype is not x.dtype:
-        bias = bias.to(x.dtype)
-    kind = wanted, rounded.stride()  # a hook on saved tensors may have changed it
-    if (call := known.get(kind)) and (result := call(first, second, bias)) is not None:
-        return result
-
+    if wanted == "w":
+        second, unread = y.contiguous(memory_format=memory), (w.shape, w.stride(), w.dtype)
+        if settings.transposed:
+            first, second = second, first
+    else:
+        second, unread = w if w.dtype is dtype else w.to(dtype), x.shape
+    if bias is not None and bias.dtype is not dtype:
+        bias = bias.to(dtype=dtype)
     request = partial(_request, wanted, x, w, y, bias, settings)
-    key = wanted, settings, x.shape, w.shape, w.stride(), w.dtype
-    if call := calls.find(first, second, bias, key, request):
-        known[kind] = call
-        return call(first, second, bias)
+    if (result := calls.run(first, second, bias, (wanted, settings, unread), request)) is not None:
+        return result
     values = torch.as_tensor(_by_conversion(request(), first, second, bias))
     return _empty(wanted, x, w, settings).copy_(values)
 
@@ -193,19 +167,26 @@ def _request(
     wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
 ) -> calls.Request:
     """Check a call's shapes, and put it in convlab's terms."""
-    spec, transposed = spec_of(x, w, settings), settings.transposed
+    transposed, stride, padding, output_padding, dilation, groups, *_ = settings
+    shapes, sides = (tuple(x.shape), tuple(w.shape)), (padding[:2], padding[2:])
+    if transposed:  # its convolution runs from y to x
+        spec = transposed_spec(*shapes, stride, sides, output_padding, groups, dilation)
+    else:
+        spec = conv_spec(*shapes, stride, sides, dilation, groups)
     check_bias(bias, *(("C", spec.C) if transposed else ("K", spec.K)))
-    order, upcoming = "NHWC" if settings.channels_last else "NCHW", []
-    if wanted == "y":
-        roles: tuple[Role, ...] = "x", "w"
-        needed = compress(roles, settings.needs_grad)
-        upcoming = [OPERATIONS[role, transposed] for role in needed]
-    elif y.shape != (expected := spec.input_shape if transposed else spec.output_shape):
+    expected = spec.input_shape if transposed else spec.output_shape
+    if wanted != "y" and y.shape != expected:
         raise ShapeError(f"y has shape {tuple(y.shape)}, but the layer's output is {expected}.")
+
+    call = OPERATIONS[wanted, transposed], settings.algorithm, spec
     if wanted == "w":
         order = "KCRS" if w.is_contiguous() and w.stride(1) >= w.stride(2) else "KRSC"
-    operation, float32_dw = OPERATIONS[wanted, transposed], w.dtype is not x.dtype
-    return calls.Request(operation, settings.algorithm, spec, order, float32_dw, upcoming)
+        return calls.Request(*call, order, float32_dw=w.dtype is not x.dtype)
+    order = "NHWC" if settings.channels_last else "NCHW"
+    roles: tuple[Role, ...] = ("x", "w") if wanted == "y" else ()
+    gradients = [OPERATIONS[role, transposed] for role in compress(roles, settings.needs_grad)]
+    upcoming = partial(upcoming_calls, spec, gradients, order) if wanted == "y" else None
+    return calls.Request(*call, order, upcoming=upcoming)
 
 
 def _by_conversion(request: calls.Request, first: Tensor, second: Tensor, bias: Tensor) -> Array:
@@ -259,31 +240,28 @@ def _allocate(like: Tensor, shape: Any, channels_last: bool) -> Tensor:
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=memory)
 
 
-def _settings(arguments: tuple[Any, ...]) -> Settings:
-    """The dispatcher hands over lists, which cannot be part of a key."""
-    return Settings._make([tuple(each) if type(each) is list else each for each in arguments])
-
-
 def _register(wanted: Role, name: str) -> None:
+    """Each function takes the operator's arguments. Its lists become tuples, which can be keys."""
+
+    def settings(arguments: tuple[Any, ...]) -> Settings:
+        return Settings._make([tuple(each) if type(each) is list else each for each in arguments])
+
     def real(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        return _compute(wanted, x, w, y, bias, _settings(rest), _rounded(wanted, x, w), {})
+        return _compute(wanted, x, w, y, bias, settings(rest))
 
     def fake(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        return _empty(wanted, x, w, _settings(rest))
+        return _empty(wanted, x, w, settings(rest))
 
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
-        x, w, y, _, *rest = inputs
-        ctx.wanted, ctx.settings = wanted, _settings(tuple(rest))
-        ctx.save_for_backward(x, w, y)
-
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
-        return *_gradients(ctx, gradient), *[None] * len(Settings._fields)
+    def with_autograd(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+        run = _Solve.apply if torch.is_grad_enabled() else _without_autograd
+        return run(wanted, x, w, y, bias, settings(rest))
 
     tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order
     _library.define(name + SCHEMA, tags=tags)
     _library.impl(name, real, "CompositeExplicitAutograd")
+    # Compiled code comes in here. `register_autograd` would go through the dispatcher once more.
+    _library.impl(name, with_autograd, "Autograd")
     torch.library.register_fake(f"convlab::{name}", fake, lib=_library)
-    torch.library.register_autograd(f"convlab::{name}", backward, setup_context=save, lib=_library)
 
 
 _library = torch.library.Library("convlab", "DEF")

@@ -3,8 +3,7 @@
 from typing import Any
 
 from convlab.pytorch.formats import CHANNELS_LAST_3D, LAST, FormatTracer, ModuleFormats, format_of
-from convlab.pytorch.operators import Tensor
-from convlab.tracing import check_model, tensors_in
+from convlab.tracing import Tensor, check_model, tensors_in
 from convlab.viz.memory import BOTH, CHANNELS_LAST, CONTIGUOUS, NEITHER
 from convlab.viz.picture import Picture
 from convlab.viz.scene import Box, Cell, Drawing, column, row, words

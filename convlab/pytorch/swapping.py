@@ -16,8 +16,8 @@ from torch.overrides import TorchFunctionMode
 from convlab.fallback import check_algorithm
 from convlab.ops import AlgorithmLike
 from convlab.pytorch.functional import convolve
-from convlab.pytorch.operators import Tensor
-from convlab.tracing import check_model, convolution_arguments
+from convlab.pytorch.upcoming import remember_order
+from convlab.tracing import Tensor, check_model, convolution_arguments
 
 
 def swap(model: Any, algorithm: AlgorithmLike | None = "auto") -> Any:
@@ -33,6 +33,7 @@ def swap(model: Any, algorithm: AlgorithmLike | None = "auto") -> Any:
         raise ValueError(f"This {type(model).__name__} has no Conv2d or ConvTranspose2d to swap.")
     for layer in layers:
         _swap_layer(layer, algorithm)
+    remember_order([layer for layer in layers if isinstance(layer, Conv2d)])
     return model
 
 

@@ -36,7 +36,7 @@ def arguments(name, whole):
 if __name__ == "__main__":
     import cupy
 
-    from convlab.cuda.launcher import compiler_options
+    from convlab.cuda.compiler import compiler_options
 
     names, results = PRODUCTS + EXACT, {}
     module = cupy.RawModule(
