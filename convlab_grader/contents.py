@@ -114,7 +114,8 @@ def _kind_of_other(name: str, start: bytes) -> Kind:
 
 def _identify_notebook(file: File, masters: Sequence[Master]) -> None:
     cells, file.kind = read_cells(file.path), Kind.NOTEBOOK
-    file.master, file.doubts = recognise(cells, masters, "/".join(file.place))
+    file.master, doubts = recognise(cells, masters, "/".join(file.place))
+    file.doubts += doubts
     if not file.master:
         file.cause = "is a notebook, but not one of the assignments (for your own, add --source)"
         return

@@ -10,7 +10,7 @@ from convlab_grader.editions import values_for
 from convlab_grader.execute import Settings
 from convlab_grader.grade import grade_all
 from convlab_grader.ledger import digest
-from convlab_grader.marks_file import ACCEPT, MISSING, TOTAL
+from convlab_grader.marks_file import ACCEPT, ITEMS, MISSING, TOTAL
 from convlab_grader.names import key
 from convlab_grader.notebook import Role
 from convlab_grader.rows import GRADED, NEEDS_REVIEW, Lateness, Row, lateness
@@ -172,7 +172,7 @@ def _by_teacher(row: Row) -> None:
     # Its code makes it a new line, which is for the work and the doubts that are shown now.
     code = f"{row.work}-{digest(row.doubts)[:8]}"
     accept = as_csv([[row.student.name, row.master.name, ACCEPT, code]]).strip()
-    exercises = [cell.mark_name for cell in row.master.cells if cell.mark_name in row.own]
+    exercises = [item for item in row.own if item not in ITEMS]
     question = ""
     if row.outdated:
         numbers = ", ".join(map(str, sorted(row.outdated)))

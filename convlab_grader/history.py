@@ -64,9 +64,9 @@ class History:
         seen = {work: shown.get(work, []) if self.shown else None for work in works}
         return self.lines.setdefault(line, seen)
 
-    def show(self, assignment: str, rows: Iterable[tuple[str, Sequence[str]]]) -> None:
+    def show(self, master: Master, rows: Iterable[tuple[str, Sequence[str]]]) -> None:
         """Note the work and the doubts that a finished run showed in an assignment's rows."""
-        doubts = self.shown[assignment] = {}
+        doubts = self.shown[master.name] = {}
         for work, theirs in rows:
             doubts[work] = [*(doubts.get(work) or []), *theirs]
         for seen in self.lines.values():
@@ -105,25 +105,18 @@ def record_of(file: File) -> dict[str, Any]:
 
 def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> File:
     file = File(**record, path=folder / record["digest"], is_kept=True)
-    file.place, file.kind, file.sender = (
-        tuple(file.place),
-        Kind(file.kind),
-        Sender(**record["sender"]),
-    )
+    file.place, file.kind = tuple(file.place), Kind(file.kind)
+    file.sender, file.doubts = Sender(**record["sender"]), tuple(file.doubts)
     file.time, file.extension = (record[t] and datetime.fromisoformat(record[t]) for t in TIMES)
-    file.doubts = ()
     if file.kind is Kind.NOTEBOOK and not file.cause:
         identify(file, masters)
         if not file.master:
             raise ValueError(f"its copy of {'/'.join(file.place)} {file.cause}")
-    file.doubts += tuple(record["doubts"])
     return file
 
 
 def _identities(file: File) -> list[Hashable]:
     """A file is the same if it lies in the same place, or its sender sent it at the same time."""
     when = None if file.sender.layout == MOODLE else (file.time, file.is_late)  # not in its name
-    return [
-        (file.place, file.digest, file.master),
-        (file.sender, file.digest, when, *file.may_be_for),
-    ]
+    by_sender = file.sender, file.digest, when, *file.may_be_for
+    return [(file.place, file.digest, file.master), by_sender]

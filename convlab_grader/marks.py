@@ -34,22 +34,21 @@ def follow_marks(
         for master, item in _subjects(line, due).items()
     ]
     # An `accept` line that names the work keeps the student's other lines for it.
-    named = {(row, line.value[:13]) for _, theirs, line, *_ in entries for row in theirs}
+    confirmed = {row for _, theirs, line, *_ in entries for row in theirs if line.names(row.work)}
     first: dict[tuple[Row, str, int], tuple[object, int]] = {}
     for rank, theirs, line, master, item in sorted(entries, key=lambda entry: entry[0]):
         value, works = _value(line, item, master), [row.work for row in theirs]
         if line.value.startswith(WORK):
-            works = [work for work in works if work and line.value.startswith(work)]
+            works = [work for work in works if line.names(work)]
         seen = history.seen_by(line.identity(master), master, works, is_now=item == HANDED_IN)
         is_for_any_work = item in POLICIES or (not line.student and item != HANDED_IN)
         for row in theirs:
-            is_kept = line.student and row.work and (row, row.work) in named
-            if not (is_for_any_work or row.work in seen or is_kept):
+            if not (is_for_any_work or row.work in seen or (line.student and row in confirmed)):
                 row.outdated += [line.row] if line.student else []
                 continue
             if line.comment and (line.student or item not in FOR_ALL):
                 row.comments["" if item in ITEMS else item].append(line.comment)
-            if item == ACCEPT:
+            if item == ACCEPT and line.student:
                 row.accepted.append(seen.get(row.work, []))
             elif value is not None:
                 before, other = first.setdefault((row, item, rank), (value, line.row))
@@ -89,10 +88,10 @@ def _exercises(master: Master) -> dict[str, float]:
 
 def _value(line: MarkLine, item: str, master: Master) -> float | datetime | None:
     text = line.value
-    if not line.student and item not in FOR_ALL and (text or item == ACCEPT):
-        raise line.error(f"{item or 'a value'} needs a student")
-    if not text or (item == ACCEPT and text.startswith(WORK)):
+    if not text:
         return None
+    if not line.student and item not in FOR_ALL:
+        raise line.error(f"{item or 'a value'} needs a student")
     if not item:
         raise line.error(f"the value {text!r} needs an item, such as {TOTAL}")
     if item in (DEADLINE, HANDED_IN):
@@ -101,7 +100,7 @@ def _value(line: MarkLine, item: str, master: Master) -> float | datetime | None
         except ValueError as error:
             raise line.error(str(error)) from None
     if item == ACCEPT:
-        if text.lower() not in ("yes", "y", "x", "true", "1"):
+        if text.lower() not in ("yes", "y", "x", "true", "1") and not text.startswith(WORK):
             raise line.error(f"{ACCEPT} takes no value but yes. To give a score, use {TOTAL}")
         return None
     most = _exercises(master).get(item, master.max_score)

@@ -42,6 +42,10 @@ class MarkLine:
         said = self.value if value is None else value
         return ascii([master.name, self.student, self.item, said, self.comment])
 
+    def names(self, work: str) -> bool:
+        """Whether its value is the code of that work, as in the `accept` line that a note gives."""
+        return bool(work) and self.value.startswith(work)
+
     def find(self, name: str, students: Sequence[Student]) -> Student:
         """Return the one student of that name, or raise."""
         found = students_called(name, students)

@@ -32,6 +32,7 @@ class Role(Enum):
     PRACTICE = auto()  # shows the learner a check, which the test after it repeats
     LOCKED = auto()
     FREE = auto()  # code that the learner may change
+    ADDED = auto()  # in a rebuilt notebook, code that the master has no cell for
 
 
 @dataclass(frozen=True)

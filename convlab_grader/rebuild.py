@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from convlab_grader.notebook import STAMP, NotebookCell, Role, stamp_in
 from convlab_grader.source import Master
@@ -10,15 +10,6 @@ from convlab_grader.source import Master
 ENOUGH_TEXT, ENOUGH_NAMES = 1 / 3, 1 / 2
 LITTLE_TEXT = "has little of the hand-out's text"
 INSTALLER = re.compile(r"^([ \t]*)[!%] *(pip3?|python3? -m pip|uv|conda|mamba|apt)\b.*", re.M)
-
-
-@dataclass(frozen=True)
-class RebuiltCell:
-    """One cell of the rebuilt notebook."""
-
-    cell: NotebookCell
-    is_students: bool = False
-    is_added: bool = False  # the master has no such cell
 
 
 def recognise(
@@ -51,12 +42,12 @@ def _share(wanted: set[str], found: set[str]) -> float:
     return len(wanted & found) / len(wanted) if wanted else 0
 
 
-def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[RebuiltCell]:
+def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[NotebookCell]:
     """The master's tests and locked cells, in its order, with the student's code among them."""
     places = _places(master, cells)
     copies = {place: cells[index] for index, place in places.items()}
     handed_out = {cell.skeleton for cell in master.cells if cell.is_code and cell.role != Role.FREE}
-    added: dict[int, list[RebuiltCell]] = {}  # by the place in the master that they come before
+    added: dict[int, list[NotebookCell]] = {}  # by the place in the master that they come before
     place = -1
     for index, cell in enumerate(cells):
         place = places.get(index, place)
@@ -70,9 +61,9 @@ def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[RebuiltCell]:
         cell = replace(cell, grade_id=question.grade_id if question else "")
         if cell.is_code:
             before = _after_setup(master, place + 1, copies)
-            added.setdefault(before, []).append(_students(cell, is_added=True))
+            added.setdefault(before, []).append(_students(cell, Role.ADDED))
         elif question:
-            added.setdefault(place + 1, []).append(_students(replace(cell, role=Role.BY_HAND)))
+            added.setdefault(place + 1, []).append(_students(cell, Role.BY_HAND))
 
     steps = []
     for place, original in enumerate(master.cells):
@@ -105,27 +96,24 @@ def _is_untouched(cell: NotebookCell, handed_out: set[str]) -> bool:
     return "BEGIN SOLUTION" not in cell.source and cell.skeleton in handed_out | {""}
 
 
-def _steps_for(original: NotebookCell, copy: NotebookCell | None) -> list[RebuiltCell]:
+def _steps_for(original: NotebookCell, copy: NotebookCell | None) -> list[NotebookCell]:
     """What runs in the place of one of the master's cells. Its model answer never does."""
     if original.role is Role.TEST:
-        return [RebuiltCell(original)]
+        return [original]
     if original.role is Role.BY_HAND:
-        written = copy and replace(copy, role=Role.BY_HAND, grade_id=original.grade_id)
-        return [_students(written)] if written else []
-    theirs = [_students(copy)] if copy and copy.is_code else []
+        return [_students(replace(copy, grade_id=original.grade_id), Role.BY_HAND)] if copy else []
+    theirs = [_students(copy, Role.ANSWER)] if copy and copy.is_code else []
     changed = theirs if copy and copy.skeleton != original.skeleton else []
     if original.role is Role.LOCKED:
-        return [*changed, RebuiltCell(original)]  # they keep an import that they put there
+        return [*changed, original]  # they keep an import that they put there
     if original.role is Role.FREE:
-        return theirs or [RebuiltCell(original)]
+        return theirs or [original]
     return theirs if original.role is Role.ANSWER else changed
 
 
-def _students(cell: NotebookCell, is_added: bool = False) -> RebuiltCell:
+def _students(cell: NotebookCell, role: Role) -> NotebookCell:
     """A Colab notebook starts with `!pip install`, which must not change the teacher's Python."""
-    role = Role.BY_HAND if cell.role is Role.BY_HAND and not is_added else Role.ANSWER
-    source = INSTALLER.sub(r"\1pass", cell.source)
-    return RebuiltCell(replace(cell, source=source, role=role), True, is_added)
+    return replace(cell, source=INSTALLER.sub(r"\1pass", cell.source), role=role)
 
 
 def _places(master: Master, cells: Sequence[NotebookCell]) -> dict[int, int]:

@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -93,14 +92,6 @@ def hand_out(master: Master, values: int = 0) -> dict[str, bytes]:
     return {master.path.name: f"{text}\n".encode(), **files}
 
 
-@dataclass
-class Released:
-    notebooks: list[Path] = field(default_factory=list)
-    extras: list[Path] = field(default_factory=list)  # the other files that were written
-    left_out: dict[Path, str] = field(default_factory=dict)  # with the reason
-    has_values: bool = False  # the secret has chosen numbers in some task
-
-
 def release(
     masters: Sequence[Master],
     out: Path,
@@ -109,14 +100,14 @@ def release(
     include: Collection[str] = (),
     secret: str | None = None,
     students: Mapping[str, str] | None = None,
-) -> Released:
-    """Write the named assignments, or all. On an error, write none.
+) -> list[str]:
+    """Write the named assignments, or all, and return what to say. On an error, write none.
 
     `students` gives each of them a folder, by its name, with numbers of their own in the tasks.
     """
     source = masters[0].path.parents[1]
     refuse_overlap(out, source, "the source")
-    released, files = Released(), dict[Path, bytes]()
+    notebooks, files, left_out = list[Path](), dict[Path, bytes](), dict[Path, str]()
     for master in chosen(masters, names):
         home = master.path.parent
         leaks = Leaks([other for other in masters if other.path.parent == home])
@@ -125,27 +116,28 @@ def release(
         for path in [*master.data_files(), *as_they_are]:
             is_included = {path.name, path.relative_to(home).as_posix()} & set(include)
             if not is_included and (reason := leaks.in_file(path)):
-                released.left_out[path] = reason
+                left_out[path] = reason
         for path in files_under(home):
             if path.suffix == ".ipynb" and path.parent != home:
-                released.left_out[path] = "is a notebook in a folder below the master"
-        data = [path for path in master.data_files() if path not in released.left_out]
+                left_out[path] = "is a notebook in a folder below the master"
+        data = [path for path in master.data_files() if path not in left_out]
         for folder, student in (students or {"": ""}).items():
             notebook = out / folder / master.path.relative_to(source)
-            if master.path not in released.left_out:
+            if master.path not in left_out:
                 made = hand_out(master, values_for(secret, master, student))
                 files |= {notebook.with_name(name): content for name, content in made.items()}
-                released.notebooks.append(notebook)
+                notebooks.append(notebook)
             files |= {notebook.parent / path.relative_to(home): path.read_bytes() for path in data}
-        for path in released.left_out:
+        for path in left_out:
             if (old := out / path.relative_to(source)).exists():
-                raise ValueError(f"{old} {released.left_out[path]}. Delete it, or add --include.")
+                raise ValueError(f"{old} {left_out[path]}. Delete it, or add --include.")
     for path, content in files.items():
         if not force and path.exists() and path.read_bytes() != content:
             raise ValueError(f"{path} exists and differs. To replace it, add --force.")
     for path, content in files.items():
         write_whole(path, content)
-    editions = (edition_of(read_cells(path), masters[0]) for path in released.notebooks)
-    released.has_values = any(edition.values for edition in editions)
-    released.extras = [path for path in files if path not in released.notebooks]
-    return released
+    said = [*map(str, notebooks), *(f"Also handed out: {p}" for p in files if p not in notebooks)]
+    said += [f"Left out: {path} {reason}." for path, reason in left_out.items()]
+    if secret and not any(edition_of(read_cells(path), masters[0]).values for path in notebooks):
+        said.append("These tasks have no numbers to vary. The secret will vary their hidden cases.")
+    return said

@@ -60,7 +60,7 @@ def write_results(
     if left := sum(row.status == UNFINISHED for row in rows):
         said = [f"Unfinished: {left} of {len(rows)} rows. Run the same command to go on."]
     elif upload and upload.columns:
-        uploads, said = upload.files(rows)
+        uploads, said = upload.fill(rows)
         files |= uploads
     files[GRADES] = as_csv(_grades(rows, out)).encode(EXCEL, "replace")
     files[FILES] = as_csv(_outcomes(rows, unread)).encode(EXCEL, "replace")

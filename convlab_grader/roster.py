@@ -23,7 +23,7 @@ EXTENSION = re.compile(r"Extension granted until:? (.*?)( - |$)")
 class Roster:
     kind: str
     sheet: Sheet
-    header: int | None  # its row
+    header: int  # its row
     columns: dict[str, int]
     people: list[Student]
 

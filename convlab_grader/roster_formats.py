@@ -5,7 +5,7 @@ A gradebook of Blackboard or Brightspace is read as a list.
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from convlab_grader.layouts import CANVAS, MOODLE
@@ -54,7 +54,7 @@ def read_roster(path: Path) -> Roster:
 
 
 def _person(
-    row: int, name: str, number: str, ids: Sequence[str], groups: Iterable[str] = ()
+    row: int, name: str, number: str, ids: list[str], groups: Iterable[str] = ()
 ) -> Student:
     listed_groups = [group_key(group) for group in groups if words(group)]
     return Student(name, [], row, name, number, ids, listed_groups)
@@ -73,13 +73,12 @@ def _people(sheet: Sheet, header: int, number: int | None = None) -> list[Studen
     at, people = _columns(sheet.rows[header], HEADINGS), []
     if at["first"] and not at["last"]:  # beside a first name, "Name" is the last
         at["last"], at["name"] = at["name"], []
+    parts = at["name"][:1] or at["first"][:1] + at["last"][:1]
     for row, cells in sheet.rows.items():
         if number is not None:
             cells[number] = re.sub(r"\.0+$", "", cells[number])  # a spreadsheet's 101.0
-        name = " ".join(
-            cells[i] for i in at["name"][:1] or at["first"][:1] + at["last"][:1]
-        ).strip()
-        known_as = tuple(cells[i] for i in at["known as"] if cells[i])
+        name = " ".join(cells[i] for i in parts).strip()
+        known_as = [cells[i] for i in at["known as"] if cells[i]]
         is_heading = cells == sheet.rows[header] or key(name) == POINTS_POSSIBLE
         if row > header and not is_heading and (name or known_as):
             its_number = "" if number is None else cells[number]
@@ -118,7 +117,7 @@ def _moodle(sheet: Sheet) -> Roster | None:
         participant, number = IDENTIFIER.findall(cells[at["id"]])[0]
         name = cells[at["name"]] if "name" in at else ""
         # With blind marking, every folder of the download is called Participant.
-        known_as = (*(cell for cell in cells if re.fullmatch(r"\S+@\S+", cell)), participant)
+        known_as = [*(cell for cell in cells if re.fullmatch(r"\S+@\S+", cell)), participant]
         in_groups = [cells[index] for index in groups]
         people.append(_person(row, name or cells[at["id"]], number, known_as, in_groups))
     return Roster(MOODLE, sheet, header, at, people)
@@ -161,8 +160,8 @@ def _plain(sheet: Sheet) -> Roster:
     is_whole = 2 * sum(" " in each[0] for each in names.values()) > len(names)  # or else Doe, Jane
     people = []
     for row, cells in filled.items():
-        name = names[row][: 1 if is_whole else 2]
-        people.append(
-            _person(row, ", ".join(name), "", tuple(c for c in cells if c not in names[row]))
-        )
-    return Roster(PLAIN, sheet, None, {}, people)
+        name = ", ".join(names[row][: 1 if is_whole else 2])
+        people.append(_person(row, name, "", [cell for cell in cells if cell not in names[row]]))
+    width = max(map(len, sheet.rows.values()), default=0)
+    sheet.rows = {0: ["student", *[""] * (width - 1)]} | sheet.rows  # the upload needs headings
+    return Roster(PLAIN, sheet, 0, {}, people)

@@ -10,7 +10,6 @@ from pathlib import Path
 from convlab_grader.course import NoVerdict, Verdict
 from convlab_grader.execute import HELD_UP, JUDGE_LOST, Outcome, Session, Settings, Variation, cut
 from convlab_grader.notebook import NotebookCell, Role
-from convlab_grader.rebuild import RebuiltCell
 from convlab_grader.source import Master
 
 MOST_KERNELS_LOST = 12
@@ -21,19 +20,14 @@ UNDEFINED, NOT_CHECKED = "raises NameError", "not checked here"
 NO_NUMBER, UNJUDGED = "the test ends in a number that is no score", "the judge gave no verdict"
 BUSY = f"a cell {HELD_UP.message}: run again"
 # Code that raises these may be right on its author's machine, outside the sandbox.
-MACHINES_FAULTS = [
+MACHINES_FAULTS = (
     "ModuleNotFoundError",
     "PermissionError",
     "FileNotFoundError",
     "URLError",
     "OSError",
-]
-DOUBTFUL = (
-    NO_NUMBER,
-    UNJUDGED,
-    JUDGE_LOST.message,
-    *(f"raises {error}" for error in MACHINES_FAULTS),
 )
+DOUBTFUL = NO_NUMBER, UNJUDGED, JUDGE_LOST.message, *(f"raises {each}" for each in MACHINES_FAULTS)
 WORDS_FOR_ERROR = {
     "AssertionError": "fails an assert",
     "NotImplementedError": NOT_ATTEMPTED,
@@ -89,7 +83,7 @@ class Grade:
 
 def score(
     master: Master,
-    steps: Sequence[RebuiltCell],
+    steps: Sequence[NotebookCell],
     folder: Path,
     settings: Settings,
     variation: Variation,
@@ -102,24 +96,24 @@ def score(
             if session.kernels_lost >= MOST_KERNELS_LOST:
                 grade.doubts.append(f"given up after {MOST_KERNELS_LOST} cells were stopped")
                 break
-            if step.cell.role is Role.TEST:
-                marks[index] = _test(session, master, step.cell, variation)
-            elif step.cell.is_code:
-                outcome = session.run(step.cell.source)
+            if step.role is Role.TEST:
+                marks[index] = _test(session, master, step, variation)
+            elif step.is_code:
+                outcome = session.run(step.source)
                 if outcome.error in MACHINES_FAULTS:
                     faults.append(f"a cell raises {_error_text(outcome)}".splitlines()[0])
-                elif outcome.stopped and step.cell.skeleton in handed_out:
+                elif outcome.stopped and step.skeleton in handed_out:
                     faults.append(f"a cell of the hand-out {outcome.message}")
-                if step.is_students or outcome.failed:
-                    grade.remarks += _remarks(step.cell, outcome)
+                if step.role not in (Role.LOCKED, Role.FREE) or outcome.failed:
+                    grade.remarks += _remarks(step, outcome)
         # People run cells out of order: a helper may stand below the test that needs it.
-        last_added = max((i for i, step in enumerate(steps) if step.is_added), default=0)
+        last_added = max((i for i, step in enumerate(steps) if step.role is Role.ADDED), default=0)
         for index, mark in marks.items():
             if index < last_added and mark.verdict in (UNDEFINED, NOT_ATTEMPTED):
-                marks[index] = _test(session, master, steps[index].cell, variation)
+                marks[index] = _test(session, master, steps[index], variation)
 
     for index, code in answers_before_tests(steps).items():
-        mark = marks.get(index) or _mark(steps[index].cell, "not reached")
+        mark = marks.get(index) or _mark(steps[index], "not reached")
         grade.marks.append(replace(mark, answer=code))
     grade.doubts += [f"{m.name}: {m.verdict}" for m in grade.marks if m.verdict in DOUBTFUL]
     if session.was_held_up:
@@ -131,16 +125,16 @@ def score(
     return grade
 
 
-def answers_before_tests(steps: Sequence[RebuiltCell]) -> dict[int, str]:
+def answers_before_tests(steps: Sequence[NotebookCell]) -> dict[int, str]:
     """By each test's place, the student's code since the test before, or else that test's."""
     since: list[str] = []
     answers, last = {}, ""
     for index, step in enumerate(steps):
-        if step.cell.role is Role.TEST:
+        if step.role is Role.TEST:
             last = answers[index] = "\n\n".join(since) or last
             since = []
-        elif step.is_students and step.cell.role is Role.ANSWER:
-            since.append(cut(step.cell.source))
+        elif step.role in (Role.ANSWER, Role.ADDED):
+            since.append(cut(step.source))
     return answers
 
 
@@ -219,9 +213,9 @@ def _judged(test: NotebookCell, verdict: Verdict) -> Mark:
     )
 
 
-def _by_hand(question: NotebookCell, steps: Sequence[RebuiltCell]) -> Mark:
+def _by_hand(question: NotebookCell, steps: Sequence[NotebookCell]) -> Mark:
     """A person marks it, so the answer is kept whole."""
-    cells = [step.cell for step in steps if step.cell.grade_id == question.grade_id]
+    cells = [step for step in steps if step.grade_id == question.grade_id]
     is_code = all(cell.is_code for cell in cells)
     parts = [f"````\n{c.source}\n````" if c.is_code and not is_code else c.source for c in cells]
     answer = "\n\n".join(parts)[:LONGEST_WRITTEN]

@@ -34,7 +34,7 @@ class Likeness:
 def likenesses(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Likeness]:
     """The students who are like the model and the pairs who are alike, the most alike first."""
     steps = rebuild(master, master.cells)
-    models = {steps[i].cell.mark_name: text for i, text in answers_before_tests(steps).items()}
+    models = {steps[i].mark_name: text for i, text in answers_before_tests(steps).items()}
     models = {name: text for text, name in {t: n for n, t in reversed(models.items())}.items()}
     models |= {cell.mark_name: cell.source for cell in master.with_role(Role.BY_HAND)}
     shared: dict[tuple[str, ...], dict[str, int]] = defaultdict(dict)

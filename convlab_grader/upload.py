@@ -4,7 +4,6 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from convlab_grader.files import zipped
 from convlab_grader.gradebook import losses
@@ -19,181 +18,143 @@ from convlab_grader.source import Master
 
 UPLOAD, FEEDBACK = "upload.csv", "feedback.zip"
 EXCUSED = "EX"
-# What a system adds to a column's title. Two of them hold the column's maximum there.
+# What a system adds to a column's title. Blackboard, Brightspace and people put its maximum there.
 CANVAS_SUFFIX = re.compile(r" ?\(\d+\)$")
-BLACKBOARD_SUFFIX = re.compile(r" ?\[[^\]\d]*(?P<maximum>\d[\d.,]*)?[^\]]*\] ?\|\d+$")
-BRIGHTSPACE_SUFFIX = re.compile(r" Points Grade( <.*?(MaxPoints:(?P<maximum>[\d.,]+).*)?>)?$")
-OUT_OF = re.compile(r"(?i) ?[(\[](out of |/)?(?P<maximum>\d[\d.,]*)(?(1)| ?(pts|points))[)\]]$")
-BRIGHTSPACE_END = "End-of-Line Indicator"
-REPORTS = {
-    "replaced": "upload.csv replaces the grades of",
-    "kept": "Their work is not in this download, so upload.csv keeps the roster's grade for",
-    "review": "Until the reviews are done, upload.csv has no new grade for",
-    "missing": f"Until your marks have the line ,,{MISSING},0 upload.csv has no zero for",
-    "stranger": "upload.csv leaves out the work that has no match on the roster:",
-}
-
-
-@dataclass(frozen=True)
-class Column:
-    """Where the sum of some assignments goes."""
-
-    masters: Sequence[Master]
-    title: str
-    index: int | None  # None for a new one
-    out_of: float | None = None
-
-    @property
-    def max_score(self) -> float:
-        return sum(master.max_score for master in self.masters)
-
-    def __str__(self) -> str:
-        names = " + ".join(master.name for master in self.masters)
-        if self.index is None:
-            return f"{names} goes into a new column, since no title names it. See --column."
-        text = f"{names} goes into the column {self.title!r}"
-        if self.out_of and self.out_of != self.max_score:
-            text += f", scaled from {self.max_score:g} to {self.out_of:g} points"
-        return f"{text}." if self.out_of else f"{text}, as points out of {self.max_score:g}."
+SUFFIXES = (
+    re.compile(r" ?\[[^\]\d]*(?P<maximum>\d[\d.,]*)?[^\]]*\] ?\|\d+$"),
+    re.compile(r" Points Grade( <.*?(MaxPoints:(?P<maximum>[\d.,]+).*)?>)?$"),
+    re.compile(r"(?i) ?[(\[](out of |/)?(?P<maximum>\d[\d.,]*)(?(1)| ?(pts|points))[)\]]$"),
+)
+A_GRADE, BRIGHTSPACE_END = re.compile(r"\|\d+$| Points Grade\b"), "End-of-Line Indicator"
+REPLACED = "upload.csv replaces the grades of"
+KEPT = "Their work is not in this download, so upload.csv keeps the roster's grade for"
+IN_REVIEW = "Until the reviews are done, upload.csv has no new grade for"
+NO_ZERO = f"Until your marks have the line ,,{MISSING},0 upload.csv has no zero for"
+STRANGERS = "upload.csv leaves out the work that has no match on the roster:"
 
 
 class Upload:
+    """A copy of the roster's table, and the assignments whose sum goes into each column."""
+
     def __init__(self, roster: Roster, masters: Sequence[Master], stated: Sequence[str]) -> None:
         """Choose the columns. Each of `stated` is a column's title, or ASSIGNMENT=TITLE."""
         self.roster, rows = roster, roster.sheet.rows
-        self._header = rows[roster.header] if roster.header else []
+        self.columns: dict[int, list[Master]] = {}
+        self.said: list[str] = []  # where each score goes
+        self._scales: dict[int, float] = {}
+        self._table = {n: list(cells) for n, cells in rows.items() if n >= roster.header}
+        self._header = self._table[roster.header]
         points = [number for number, cells in rows.items() if POINTS_POSSIBLE in map(key, cells)]
         if roster.kind == CANVAS:  # in any language, it is the one with numbers above the students
             above = [number for number in rows if number < roster.people[0].row]
             points += [number for number in above if any(map(read_number, rows[number]))]
         self._points_row = points[0] if points else None
-        if roster.kind == MOODLE:
-            self.columns = [self._column(masters, roster.columns["grade"])] if masters else []
-            return
+        # The columns that may hold an assignment, without what the system adds to their titles.
+        self._titles = dict(list(enumerate(self._header))[roster.columns.get("section", -1) + 1 :])
+        for suffix in [CANVAS_SUFFIX, *SUFFIXES] if roster.kind == CANVAS else SUFFIXES:
+            self._titles = {index: suffix.sub("", title) for index, title in self._titles.items()}
+
         chosen: dict[int, list[Master]] = defaultdict(list)
+        if roster.kind == MOODLE:
+            chosen[roster.columns["grade"]], stated = list(masters), []
         for text in stated:
             name, _, title = text.partition("=") if "=" in text else ("", "", text)
             chosen[self._index(title)] += assignments_called(name, masters) if name else masters
-        filled = {index: [m for m in masters if m in theirs] for index, theirs in chosen.items()}
-        self.columns = [self._column(theirs, index) for index, theirs in filled.items() if theirs]
+        for index in (index for index in chosen if chosen[index]):
+            self._take(index, [master for master in masters if master in chosen[index]])
         for master in masters:
             if not any(master in theirs for theirs in chosen.values()):
-                self.columns.append(self._named_after(master))
-
-    def _titles(self) -> dict[int, str]:
-        """Return the columns that may hold an assignment, without what the system adds."""
-        titles = dict(list(enumerate(self._header))[self.roster.columns.get("section", -1) + 1 :])
-        suffixes = [CANVAS_SUFFIX] if self.roster.kind == CANVAS else []
-        for suffix in [*suffixes, BLACKBOARD_SUFFIX, BRIGHTSPACE_SUFFIX, OUT_OF]:
-            titles = {index: suffix.sub("", title) for index, title in titles.items()}
-        return titles
+                self._take_by_name(master)
 
     def _index(self, title: str) -> int:
-        titles, header = self._titles(), self._header
+        titles, header = self._titles, self._header
         found = [i for i in titles if words(title) in (words(titles[i]), words(header[i]))]
         if len(found) != 1:
             known = ", ".join(repr(header[index]) for index in titles) or "none"
-            raise ValueError(
-                f"--column {title!r} must fit one column of the roster. It has {known}."
-            )
+            raise ValueError(f"--column {title!r} must fit one of the roster's. It has {known}.")
         return found[0]
 
-    def _named_after(self, master: Master) -> Column:
-        """Find the one column called like 02_loop_nest, "Loop nest" or "Lab 2: Loop nest"."""
-        taken = {column.index for column in self.columns}
-        titles = {i: key(title) for i, title in self._titles().items() if i not in taken}
+    def _take_by_name(self, master: Master) -> None:
+        """Take the one column called like 02_loop_nest or "Lab 2: Loop nest", or else add one."""
+        titles = {i: key(title) for i, title in self._titles.items() if i not in self.columns}
         topic = re.escape(key(re.sub(r"^\d+_(?=\D)", "", master.name)))
-        found = [i for i, title in titles.items() if title == key(master.name)] or [
-            i
-            for i, title in titles.items()
-            if re.fullmatch(rf"({NUMBERED_TASK}|\d*){topic}", title)
-        ]
+        numbered = rf"({NUMBERED_TASK}|\d*){topic}"
+        found = [i for i in titles if titles[i] == key(master.name)]
+        found = found or [i for i in titles if re.fullmatch(numbered, titles[i])]
         if len(found) == 1:
-            return self._column([master], found[0])
-        is_brightspace = BRIGHTSPACE_END in self._header
-        return Column([master], master.name + (" Points Grade" if is_brightspace else ""), None)
+            return self._take(found[0], [master])
+        title = master.name + (" Points Grade" if BRIGHTSPACE_END in self._header else "")
+        new = {self.roster.header: title, self._points_row: self._text(master.max_score)}
+        self.columns[len(self._header)] = [master]
+        for number, cells in self._table.items():
+            cells.append(new.get(number, ""))
+        self.said.append(f"{master.name} gets a new column, as no title names it. See --column.")
 
-    def _column(self, masters: Sequence[Master], index: int) -> Column:
-        roster, title = self.roster, self._header[index]
-        found = [each.search(title) for each in (BLACKBOARD_SUFFIX, BRIGHTSPACE_SUFFIX, OUT_OF)]
-        row, text = roster.header or 0, next((each["maximum"] for each in found if each), None)
+    def _take(self, index: int, masters: list[Master]) -> None:
+        """Give a column to some assignments, and scale them to its maximum if it states one."""
+        roster, title, most = self.roster, self._header[index], sum(m.max_score for m in masters)
+        found = filter(None, (suffix.search(title) for suffix in SUFFIXES))
+        row, text = roster.header, next((each["maximum"] for each in found), None)
         if roster.kind == MOODLE:
             row, text = roster.people[0].row, roster.cell(roster.people[0], "maximum")
         elif self._points_row:
             row, text = self._points_row, roster.sheet.rows[self._points_row][index]
-        if text is None:
-            return Column(masters, title, index)
-        if read_number(text) is None or re.fullmatch(r"[1-9][.,]\d{3}", text):
+        out_of = 0 if text is None else read_number(text)
+        if out_of is None or re.fullmatch(r"[1-9][.,]\d{3}", text or ""):
             raise roster.sheet.error(row, f"the maximum, {text!r}, is not a plain number")
-        return Column(masters, title, index, read_number(text))
+        self.columns[index], how = masters, f"as points out of {most:g}"
+        if most and out_of not in (0, most):
+            self._scales[index], how = out_of / most, f"scaled from {most:g} to {out_of:g} points"
+        names = " + ".join(master.name for master in masters)
+        self.said.append(f"{names} goes into the column {title!r}, {how}.")
 
-    def files(self, rows: Sequence[Row]) -> tuple[dict[str, bytes], list[str]]:
+    def fill(self, rows: Sequence[Row]) -> tuple[dict[str, bytes], list[str]]:
         """Return what there is to upload, by name, and what the teacher should know of it."""
-        roster, sheet, header = self.roster, self.roster.sheet, self.roster.header or 0
-        width = len(sheet.rows[roster.people[0].row])
-        table = {header: ["student", *[""] * (width - 1)]}
-        table |= {number: list(cells) for number, cells in sheet.rows.items() if number >= header}
-        by_name = {(row.student, row.master): row for row in rows}
+        roster, by_name = self.roster, {(row.student, row.master): row for row in rows}
         reports: dict[str, list[str]] = defaultdict(list)
-        written = []
-        for column in self.columns:
-            written.append(len(table[header]) if column.index is None else column.index)
-            for number, cells in table.items() if column.index is None else ():
-                new = {header: column.title, self._points_row: self._text(column.max_score)}
-                cells.append(new.get(number, ""))
+        for index, masters in self.columns.items():
             for person in roster.people:
-                theirs = [by_name[person, master] for master in column.masters]
-                what, detail = self._fill(table[person.row], written[-1], column, theirs)
-                reports[what].append(person.name + detail)
-        reports["stranger"] = [row.student.name for row in rows if not row.student.row]
-        kept = self._columns_to_keep(table[header], written)
+                theirs = [by_name[person, master] for master in masters]
+                report, detail = self._fill_cell(self._table[person.row], index, theirs)
+                reports[report].append(person.name + detail)
+        for row in (row for row in rows if not row.student.row):
+            reports[STRANGERS].append(row.student.name)
+        said = [f"{r} {'; '.join(dict.fromkeys(names))}." for r, names in reports.items() if r]
         may_have = {PLAIN: (";", "\t"), CANVAS: (";",), MOODLE: ()}[roster.kind]
-        separator = sheet.separator if sheet.separator in may_have else ","
-        cut = ([cells[index] for index in kept] for cells in table.values())
-        said = [
-            f"{start} {'; '.join(dict.fromkeys(reports[what]))}."
-            for what, start in REPORTS.items()
-            if reports[what]
-        ]
-        text = as_csv(cut, separator, verbatim=roster.columns.get("comments"))
-        files = {UPLOAD: text.encode(sheet.encoding, "replace")}
+        separator = roster.sheet.separator if roster.sheet.separator in may_have else ","
+        kept = self._columns_to_keep()
+        table = ([cells[index] for index in kept] for cells in self._table.values())
+        text = as_csv(table, separator, verbatim=roster.columns.get("comments"))
+        files = {UPLOAD: text.encode(roster.sheet.encoding, "replace")}
         if roster.kind == MOODLE:
-            files[FEEDBACK] = _feedback_zip(
-                [r for r in rows if r.master in self.columns[0].masters]
-            )
+            [masters] = self.columns.values()
+            files[FEEDBACK] = _feedback_zip([row for row in rows if row.master in masters])
         return files, said
 
-    def _fill(
-        self, cells: list[str], index: int, column: Column, rows: Sequence[Row]
-    ) -> tuple[str, str]:
-        """Write one student's score, if it is final. Returns a key of REPORTS, and any detail."""
+    def _fill_cell(self, cells: list[str], index: int, rows: Sequence[Row]) -> tuple[str, str]:
+        """Write one student's score, if it is final. Return any report, and its detail."""
         there, has_grade = cells[index], cells[index] not in ("", "-")
         if there.upper() == EXCUSED or (has_grade and all(row.status == MISSING for row in rows)):
             return "", ""
         if waiting := [row for row in rows if not row.is_final]:
-            return "missing" if all(row.status == MISSING for row in waiting) else "review", ""
-        score = sum(row.score or 0 for row in rows)
-        if column.out_of and column.max_score:
-            score *= column.out_of / column.max_score
+            return NO_ZERO if all(row.status == MISSING for row in waiting) else IN_REVIEW, ""
+        score = sum(row.score or 0 for row in rows) * self._scales.get(index, 1)
         differs = has_grade and read_number(there) != round(score, 2)
         # The teacher may have changed that grade in the course system since it was uploaded.
         if differs and read_number(there) and all(r.file and r.file.is_kept for r in rows):
-            return "kept", f" ({there}, here {score:.4g})"
+            return KEPT, f" ({there}, here {score:.4g})"
         cells[index] = self._text(score)
         if (comments := self.roster.columns.get("comments")) is not None:
             cells[comments] = _with_feedback(cells[comments], rows)
-        return ("replaced", f" ({there} by {score:.4g})") if differs else ("", "")
+        return (REPLACED, f" ({there} by {score:.4g})") if differs else ("", "")
 
-    def _columns_to_keep(self, header: Sequence[str], written: Sequence[int]) -> list[int]:
+    def _columns_to_keep(self) -> list[int]:
         """Leave out a gradebook's other grades, whose old cells would undo grades given since."""
         if self.roster.kind == CANVAS:
-            return [*range(self.roster.columns["section"] + 1), *written]
-        kept = [
-            index
-            for index, title in enumerate(header)
-            if index in written or not re.search(r"\|\d+$| Points Grade\b", title)
-        ]
-        return sorted(kept, key=lambda index: header[index] == BRIGHTSPACE_END)
+            return [*range(self.roster.columns["section"] + 1), *self.columns]
+        titles = dict(enumerate(self._header))
+        kept = [i for i in titles if i in self.columns or not A_GRADE.search(titles[i])]
+        return sorted(kept, key=lambda index: titles[index] == BRIGHTSPACE_END)
 
     def _text(self, score: float) -> str:
         """Write a score with the decimal mark that the roster uses."""
@@ -201,10 +162,9 @@ class Upload:
         sample = roster.cell(roster.people[0], "maximum")
         if self._points_row:
             sample = " ".join(roster.sheet.rows[self._points_row])
-        has_comma = re.search(r"\d,\d", sample) or (
-            roster.sheet.separator == ";" and "." not in sample
-        )
-        return f"{round(score, 2):g}".replace(".", "," if has_comma else ".")
+        is_european = roster.sheet.separator == ";" and "." not in sample
+        mark = "," if is_european or re.search(r"\d,\d", sample) else "."
+        return f"{round(score, 2):g}".replace(".", mark)
 
 
 def _feedback_zip(rows: Sequence[Row]) -> bytes:

@@ -16,7 +16,7 @@ from convlab_grader.execute import Settings
 from convlab_grader.files import write_whole
 from convlab_grader.gradebook import GIVEN_BY_HAND, grade_rows
 from convlab_grader.history import History, load_history, record_of
-from convlab_grader.layouts import MOODLE, find_senders
+from convlab_grader.layouts import MOODLE, Layouts
 from convlab_grader.marks import follow_marks
 from convlab_grader.marks_file import MISSING, MarkLine, blank_marks, read_marks
 from convlab_grader.names import chosen, key
@@ -85,7 +85,7 @@ class Grading:
         for file in downloaded:
             identify(file, masters)
         groups = {name for each in roster.people for name in each.listed_groups} if roster else ()
-        new = find_senders(downloaded, masters, self.layout, is_known, groups)
+        new = Layouts(masters, is_known, groups).find_senders(downloaded, self.layout)
         sort_by_assignment(new, masters, asked, earlier)
         files = history.add(new, earlier, self.submissions)
         due = asked or assignments_in(files, masters)
@@ -109,12 +109,8 @@ class Grading:
                 to_upload = to_upload or asked or assignments_in(new, due) or due
             upload = Upload(roster, to_upload, self.column)
             found += _roster_report(students, upload)
-        if unused := ", ".join(
-            str(line.row) for line in lines if set(due).isdisjoint(line.masters)
-        ):
-            found.append(
-                f"Not used, as they are for other assignments: rows {unused} of your marks."
-            )
+        if unused := [str(line.row) for line in lines if set(due).isdisjoint(line.masters)]:
+            found.append(f"Rows {', '.join(unused)} of your marks are for other assignments.")
         print("\n".join(found), flush=True)
         follow_marks(lines, rows, due, history)
         if self.dry_run:
@@ -132,9 +128,7 @@ class Grading:
             for line in write():
                 print(line)
         for master in due:  # the teacher's next lines will be for this work, and these doubts
-            history.show(
-                master.name, [(row.work, row.doubts) for row in rows if row.master is master]
-            )
+            history.show(master, [(r.work, r.doubts) for r in rows if r.master is master])
         history.save(self.out / HISTORY)
         for name in UPLOAD, FEEDBACK:
             (self.out / f"{name}.old").unlink(missing_ok=True)
@@ -185,9 +179,8 @@ def _what_was_found(
     if places := ["/".join(file.place) for file in unread]:
         yield f"Not read, as they are nobody's work: {_some(places, MOST_FILES)}"
     strays = [f for s in students for f in s.files if f.cause and not f.is_kept]
-    if places := [
-        "/".join(f.place) + (f" {f.cause}" if f.kind is Kind.NOTEBOOK else "") for f in strays
-    ]:
+    causes = {f: f" {f.cause}" if f.kind is Kind.NOTEBOOK else "" for f in strays}
+    if places := ["/".join(file.place) + cause for file, cause in causes.items()]:
         yield f"Handed in, but not graded: {_some(places, MOST_FILES)}"
 
 
@@ -201,7 +194,7 @@ def _roster_report(students: Sequence[Student], upload: Upload) -> Iterator[str]
             "Nothing is uploaded: the worksheet's numbers are not the download's, so it may be "
             "another assignment's worksheet."
         )
-    yield from map(str, upload.columns)
+    yield from upload.said
 
 
 def _some(names: Sequence[str], most: int) -> str:

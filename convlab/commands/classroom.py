@@ -16,19 +16,47 @@ TEACH = {"extra": "teach"}
 
 
 def add_commands(subparsers: Any) -> None:
-    check = subparsers.add_parser("check", help="score your own work on an assignment")
+    source, secret, limits = (ArgumentParser(add_help=False) for _ in range(3))
+    source.add_argument(
+        "--source",
+        type=Path,
+        metavar="DIR",
+        help="your own assignments, as DIR/<assignment>/<name>.ipynb (default: the course's)",
+    )
+    secret.add_argument(
+        "--secret",
+        metavar="WORDS",
+        help="vary the numbers in tasks and the hidden cases; give release and grade the same",
+    )
+    limits.add_argument(
+        "--timeout",
+        type=_positive(float),
+        default=SECONDS_PER_CELL,
+        metavar="SECONDS_PER_CELL",
+        help="stop a cell after this long (default: %(default)s)",
+    )
+    limits.add_argument(
+        "--memory",
+        type=_positive(int),
+        default=MEGABYTES,
+        metavar="MB",
+        help="stop a cell when its notebook holds this much (default: %(default)s)",
+    )
+
+    check = subparsers.add_parser(
+        "check", parents=[source, limits], help="score your own work on an assignment"
+    )
     check.add_argument("notebook", type=Path, metavar="NOTEBOOK")
-    _add_source(check)
-    _add_limits(check)
     check.set_defaults(run=_check)
 
-    release = subparsers.add_parser("release", help="write a hand-out with no answers in it")
+    release = subparsers.add_parser(
+        "release", parents=[source, secret], help="write a hand-out with no answers in it"
+    )
     release.add_argument("out", type=Path, metavar="OUT", help="the folder to write")
     release.add_argument(
         "assignments", nargs="*", metavar="ASSIGNMENT", help="a name or a number (default: all)"
     )
     release.add_argument("--force", action="store_true", help="replace files in OUT that differ")
-    _add_source(release)
     release.add_argument(
         "--include",
         action="append",
@@ -36,7 +64,6 @@ def add_commands(subparsers: Any) -> None:
         metavar="FILE",
         help="hand out this file although it seems to hold answers",
     )
-    _add_secret(release)
     release.add_argument(
         "--roster", type=Path, metavar="FILE", help="with --secret, a hand-out for each student"
     )
@@ -47,6 +74,7 @@ def add_commands(subparsers: Any) -> None:
 
     grade = subparsers.add_parser(
         "grade",
+        parents=[source, secret, limits],
         help="grade a class",
         description="Grade a class. Each notebook runs confined to a folder of its own.",
     )
@@ -57,7 +85,6 @@ def add_commands(subparsers: Any) -> None:
         help="a folder or a zip: a course system's download, or a folder or file for each student",
     )
     grade.add_argument("--out", type=Path, required=True, metavar="DIR", help="for the results")
-    _add_source(grade)
     grade.add_argument(
         "--roster",
         type=Path,
@@ -88,9 +115,7 @@ def add_commands(subparsers: Any) -> None:
         metavar="FILE",
         help="your marks, comments, groups and deadlines (default: marks.csv in the results)",
     )
-    _add_secret(grade)
     grade.add_argument("--dry-run", action="store_true", help="only say what was found")
-    _add_limits(grade)
     grade.add_argument(
         "--jobs",
         type=_positive(int),
@@ -112,40 +137,6 @@ def _positive(kind: Callable[[str], float]) -> Callable[[str], float]:
         return kind(text)
 
     return number
-
-
-def _add_limits(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--timeout",
-        type=_positive(float),
-        default=SECONDS_PER_CELL,
-        metavar="SECONDS_PER_CELL",
-        help="stop a cell after this long (default: %(default)s)",
-    )
-    command.add_argument(
-        "--memory",
-        type=_positive(int),
-        default=MEGABYTES,
-        metavar="MB",
-        help="stop a cell when its notebook holds this much (default: %(default)s)",
-    )
-
-
-def _add_source(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--source",
-        type=Path,
-        metavar="DIR",
-        help="your own assignments, as DIR/<assignment>/<name>.ipynb (default: the course's)",
-    )
-
-
-def _add_secret(command: ArgumentParser) -> None:
-    command.add_argument(
-        "--secret",
-        metavar="WORDS",
-        help="vary the numbers in tasks and the hidden cases; give release and grade the same",
-    )
 
 
 def _require_teach_extra(command: str) -> None:
@@ -188,14 +179,10 @@ def _release(arguments: Namespace) -> None:
         content = autograder(chosen(masters, arguments.assignments), secret)
         if archive.exists() and archive.read_bytes() != content and not arguments.force:
             raise ValueError(f"{archive} exists and differs. To replace it, add --force.")
-    released = release(
+    said = release(
         masters, out, arguments.assignments, arguments.force, arguments.include, secret, students
     )
-    print(*released.notebooks, *(f"Also handed out: {path}" for path in released.extras), sep="\n")
-    for path, reason in released.left_out.items():
-        print(f"Left out: {path} {reason}.")
-    if secret and not released.has_values:
-        print("These tasks have no numbers to vary. The secret will vary their hidden cases.")
+    print(*said, sep="\n")
     if archive:
         write_whole(archive, content)
         print(f"For Gradescope, and not for students: {archive}")

@@ -12,7 +12,7 @@ from tests.grader.submissions import command, read_grades, read_upload, saved
 
 def as_it_says(master, steps, folder, settings, variation):
     """The score in the notebook's comment "# earns 7", spread over its tests. Else full marks."""
-    said = re.search(r"# earns ([\d.]+)", "\n".join(step.cell.source for step in steps))
+    said = re.search(r"# earns ([\d.]+)", "\n".join(step.source for step in steps))
     left, marks = float(said[1]) if said else master.max_score, []
     for test in master.with_role(Role.TEST):
         earned = min(left, test.points)

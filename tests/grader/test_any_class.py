@@ -9,7 +9,7 @@ from itertools import count
 
 import pytest
 
-from tests.grader.submissions import SECOND, earning, zip_of
+from tests.grader.submissions import SECOND, command, earning, read_upload, saved, zip_of
 
 NAMES = ["Jane Doe", "Bo Li", "Zoë O'Neil", "Ann van Dyk", "José García-López", "李 明", "Li Bo"]
 NAMES += ["Wei Zhang", "Wei Zhang", "Mary Jane Doe", "Max New"]
@@ -216,3 +216,27 @@ def test_every_uploaded_number_was_earned_or_given(grade_files, system):
                     numbers += 1
             course.mark_by_hand(rng.choice(course.authors))
     assert numbers > 80  # of 192 cells
+
+
+@pytest.mark.parametrize("system", SYSTEMS)
+def test_no_order_of_the_downloads_uploads_a_score_for_older_work(no_kernel, tmp_path, system):
+    """Three days' downloads are graded in any order, each saved over the one before."""
+    numbers = 0
+    for seed in range(4):
+        rng, root = random.Random(f"{system} {seed}"), tmp_path / str(seed)
+        course, days = Class(rng, system), []
+        for day in 1, 2, 3:
+            for author in rng.sample(course.authors, len(course.authors) // day):
+                course.hand_in(author, day, rng.choice(["", "", "", "cut"]))
+            days.append((course.download(course.authors), course.roster()))
+        for files, roster in [days[0], *rng.sample(days, 3)][seed % 2 :]:
+            saved(root, {"in.zip": zip_of(files), "r": roster, "m": "\n".join(course.marks)})
+            tables = "--roster", root / "r", "--marks", root / "m"
+            command("grade", root / "in.zip", "--out", root / "out", "--assignment=1", *tables)
+        members = [author for author in course.authors for _ in author.members]
+        for author, row in zip(members, read_upload(root / "out")[-len(members) :], strict=True):
+            if row[-1]:
+                score = float(row[-1]) / course.system.scale
+                assert score == pytest.approx(course.right_score(author)), (seed, author.name)
+                numbers += 1
+    assert numbers > 3  # of 32 cells

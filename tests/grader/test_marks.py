@@ -53,6 +53,12 @@ def test_accepting_a_row_with_no_score_says_what_to_do(grade_files):
     assert result.notes["bo"].startswith("no score to accept: give a total")
 
 
+def test_accept_with_no_student_settles_nothing(grade_files):
+    files = {"ann/p.ipynb": earning(3), "ann/q.ipynb": earning(5), "bo/p.ipynb": earning(4)}
+    result = grade_files(files, marks=f"{HEADER},01,accept")
+    assert result.outcomes["ann"] == ("5", "needs review")
+
+
 def test_nbgraders_timestamp_counts_in_its_own_time_zone(grade_files):
     files = {"ann/p.ipynb": earning(8), "ann/timestamp.txt": "2026-10-01 22:30:00.1 UTC"}
     for zone, score in ("+02:00", "6"), ("-04:00", "8"):
@@ -151,7 +157,7 @@ ed;;output_map;1;
         "di": ("9", "graded"),
         "ed": ("0", "needs review"),
     }
-    assert "rows 4 of your marks" in result.printed
+    assert "Rows 4 of your marks" in result.printed
     said = {
         "ann": "<strong>Nearly</strong>; &lt;i&gt;",
         "bo": "3*3*16 is <em>not</em> 2**7",

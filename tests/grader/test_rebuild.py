@@ -19,7 +19,7 @@ def cells_of(tmp_path):
 
 @pytest.fixture
 def plan(cells_of):
-    return lambda notebook: [step.cell.source for step in rebuild(MASTERS[0], cells_of(notebook))]
+    return lambda notebook: [step.source for step in rebuild(MASTERS[0], cells_of(notebook))]
 
 
 def reversed_cells(notebook):
@@ -65,7 +65,7 @@ def test_a_written_answer_is_found_in_a_new_cell_and_without_metadata(cells_of, 
 
     master = Master("why", tmp_path, cells_of(notebook("Because.")))
     steps = rebuild(master, cells_of(save(notebook("I think", "that it sums."))))
-    found = [step.cell.source for step in steps if step.cell.grade_id == "why"]
+    found = [step.source for step in steps if step.grade_id == "why"]
     assert found == ["I think", "that it sums."]
 
 
@@ -96,7 +96,7 @@ def test_a_written_answer_is_shown_wherever_it_was_typed(cells_of, tmp_path, cel
 
     master, work = Master("why", tmp_path, cells_of(notebook("Because."))), notebook("")
     work.insert(cell, after) if after else work.write("ask-2", cell["source"])
-    steps = [step.cell for step in rebuild(master, cells_of(work)) if step.cell.source]
+    steps = [step for step in rebuild(master, cells_of(work)) if step.source]
     assert [(each.grade_id, each.source.strip("# ")) for each in steps] == [(question, "It sums.")]
 
 
