@@ -18,7 +18,7 @@ from convlab.core.parsing import (
     remembered_spec,
     transposed_spec,
 )
-from convlab.core.ranks import other_rank
+from convlab.core.ranks import convolve_in_2d
 from convlab.core.running import Algorithm
 from convlab.core.settings import PaddingLike, PairLike, parse_shape
 from convlab.core.spec import ConvSpec, Operation
@@ -182,10 +182,10 @@ def conv1d(
 
     A signal is an image of one row. `np.convolve(x, w)` is `padding="full", flip=True`.
     """
-    inputs, filters, biases = as_arrays(x=x, w=w, bias=bias)
+    arrays = as_arrays(x=x, w=w, bias=bias)
     settings = stride, padding, dilation, groups, layout, filter_layout, flip
-    in_2d = partial(conv2d, bias=biases, groups=groups, algorithm=algorithm)
-    return other_rank(1, inputs, filters, *settings, padding_mode=padding_mode).as_one_row(in_2d)
+    in_2d = partial(conv2d, algorithm=algorithm)
+    return convolve_in_2d(in_2d, 1, *arrays, *settings, mode=padding_mode)
 
 
 @keeps_cuda_tensors
@@ -208,11 +208,10 @@ def conv3d(
 
     Each slice of the output is a sum of 2-D convolutions, one for each slice of the filter.
     """
-    inputs, filters, biases = as_arrays(x=x, w=w, bias=bias)
+    arrays = as_arrays(x=x, w=w, bias=bias)
     settings = stride, padding, dilation, groups, layout, filter_layout, flip
-    in_2d = partial(conv2d, bias=biases, groups=groups, algorithm=algorithm)
-    call = other_rank(3, inputs, filters, *settings, padding_mode=padding_mode)
-    return call.slice_by_slice(in_2d, biases)
+    in_2d = partial(conv2d, algorithm=algorithm)
+    return convolve_in_2d(in_2d, 3, *arrays, *settings, mode=padding_mode)
 
 
 def output_shape(

@@ -13,8 +13,6 @@ from pathlib import Path
 from convlab.core.folders import folder
 from convlab_grader.files import write_whole
 
-__all__ = ["Copied", "copy_course", "folder"]
-
 RECORD_NAME = ".convlab.json"
 RECORD_VERSION = 1
 USUAL_FOLDER = "convlab-course"

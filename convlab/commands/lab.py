@@ -5,22 +5,14 @@ from argparse import ArgumentParser, Namespace
 from contextlib import chdir
 from pathlib import Path
 
-from convlab.commands.course import (
-    FIRST_LESSON,
-    PARTS,
-    USUAL_FOLDER,
-    Copied,
-    add_folder_argument,
-    copy_course,
-    folder,
-    working_folder,
-)
+from convlab.commands import course
+from convlab.core.folders import folder
 
 WITHOUT_NBGRADER = Path(__file__).with_name("without_nbgrader")  # a folder of Jupyter's settings
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    add_folder_argument(parser)
+    course.add_folder_argument(parser)
     parser.add_argument("--solutions", action="store_true", help="add the assignments' answers")
     parser.add_argument(
         "--copy-only", action="store_true", help="do not start JupyterLab: for a hub, or VS Code"
@@ -28,30 +20,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace, jupyter_arguments: list[str]) -> None:
+    directory = set_up(arguments.directory, arguments.solutions)
     if arguments.copy_only:
-        set_up(arguments.directory, arguments.solutions)
-    else:
-        open_lab(arguments.directory, arguments.solutions, jupyter_arguments)
-
-
-def set_up(directory: Path | None, solutions: bool) -> Path:
-    directory = working_folder(directory).resolve()
-    if directory.exists() and not directory.is_dir():
-        raise NotADirectoryError(f"{directory} is a file. Name a folder for the course.")
-    names = [name for name in PARTS if solutions or name != "solutions"]
-    try:
-        copied = copy_course(map(folder, names), directory)
-    except OSError as error:
-        raise OSError(
-            f"The course cannot be written to {directory}: {error.strerror}. "
-            f"Name a folder of your own, as in `convlab lab ~/{USUAL_FOLDER}`."
-        ) from error
-    print(report(directory, copied), flush=True)
-    return directory
-
-
-def open_lab(directory: Path | None, solutions: bool, jupyter_arguments: list[str]) -> None:
-    directory = set_up(directory, solutions)
+        return
     if not (directory / "nbgrader_config.py").exists():  # which marks a teacher's folder
         settings = str(WITHOUT_NBGRADER), os.environ.get("JUPYTER_CONFIG_PATH")
         os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, settings))
@@ -62,14 +33,30 @@ def open_lab(directory: Path | None, solutions: bool, jupyter_arguments: list[st
         LabApp.launch_instance(  # type: ignore[no-untyped-call]
             [
                 f"--ServerApp.root_dir={directory}",
-                f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
+                f"--LabApp.default_url=/lab/tree/{course.FIRST_LESSON}",
                 "--allow-root",  # containers run as root
                 *jupyter_arguments,
             ]
         )
 
 
-def report(directory: Path, copied: Copied) -> str:
+def set_up(directory: Path | None, solutions: bool) -> Path:
+    directory = course.working_folder(directory).resolve()
+    if directory.exists() and not directory.is_dir():
+        raise NotADirectoryError(f"{directory} is a file. Name a folder for the course.")
+    names = [name for name in course.PARTS if solutions or name != "solutions"]
+    try:
+        copied = course.copy_course(map(folder, names), directory)
+    except OSError as error:
+        raise OSError(
+            f"The course cannot be written to {directory}: {error.strerror}. "
+            f"Name a folder of your own, as in `convlab lab ~/{course.USUAL_FOLDER}`."
+        ) from error
+    print(report(directory, copied), flush=True)
+    return directory
+
+
+def report(directory: Path, copied: course.Copied) -> str:
     lines = [
         f"The course is in {directory.resolve()}: "
         f"{len(copied.added)} files added, {len(copied.updated)} updated."

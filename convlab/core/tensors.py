@@ -21,14 +21,6 @@ def bare(tensor: Any) -> Any:
     return tensor.detach().float() if lacking else tensor.detach()
 
 
-def named_after(
-    function: Callable[Arguments, Array], wrapper: Callable[Arguments, Array]
-) -> Callable[Arguments, Array]:
-    """Tracebacks and `convlab.check` go by the code's name, which `wraps` leaves as it is."""
-    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
-    return wraps(function)(wrapper)
-
-
 def keeps_cuda_tensors(function: Callable[Arguments, Array]) -> Callable[Arguments, Array]:
     """Let a function of CuPy arrays take CUDA tensors, and give one back."""
 
@@ -40,7 +32,9 @@ def keeps_cuda_tensors(function: Callable[Arguments, Array]) -> Callable[Argumen
                 return _through_cupy(torch, tensors, function, args, kwargs)
         return function(*args, **kwargs)
 
-    return named_after(function, wrapper)
+    # Tracebacks and `convlab.check` go by the code's name, which `wraps` leaves as it is.
+    wrapper.__code__ = wrapper.__code__.replace(co_name=function.__name__)
+    return wraps(function)(wrapper)
 
 
 def cupy_stream(stream: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import product
 
 from convlab.core.settings import Pair
@@ -12,10 +12,6 @@ from convlab.core.spec import ConvSpec
 MEMORY_BYTES = 12 * 2**20  # the most that one block's arrays may take
 CACHE_BYTES = 2**20  # a thin product is limited by memory, so it should stay in the cache
 ENOUGH_COLUMNS = 3200  # BLAS gains nothing from a wider matrix
-
-_shared_spec = lru_cache(maxsize=256)(
-    ConvSpec
-)  # most blocks are alike, and a spec caches its sizes
 
 
 @dataclass(frozen=True)
@@ -34,7 +30,7 @@ class Block:
     def spec(self) -> ConvSpec:
         whole, G = self.whole, len(self.groups)
         (rows, above_and_below), (columns, left_and_right) = self._rows, self._columns
-        return _shared_spec(
+        return ConvSpec(
             *(len(self.images), G * whole.channels_per_group, len(rows), len(columns)),
             *(G * whole.filters_per_group, len(self.rs), len(self.ss), G),
             stride=_steps_taken(whole.stride, self.ps, self.qs),

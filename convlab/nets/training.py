@@ -52,9 +52,7 @@ def forward(
         x = np.pad(x, ((0, 0), (0, 0), (edge, edge), (edge, edge)))
         y = conv2d(x, weights[f"w{i}"], weights[f"b{i}"], algorithm=algorithm)
         saved += [x, y]
-        x = np.maximum(
-            _windows(y).max(0), 0
-        )  # ReLU and a max pool, whose order makes no difference
+        x = np.maximum(_windows(y).max(0), 0)  # a max pool and ReLU, in either order
     return x.reshape(len(x), -1) @ weights["w3"].T + weights["b3"], [*saved, x]
 
 

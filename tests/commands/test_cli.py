@@ -16,7 +16,7 @@ from hatchling.builders.wheel import WheelBuilder
 
 from convlab import doctor
 from convlab.commands.cli import main
-from convlab.commands.lab import FIRST_LESSON, open_lab
+from convlab.commands.course import FIRST_LESSON
 from convlab.core.installing import install_command
 
 ROOT = Path(__file__).parents[2]
@@ -108,13 +108,13 @@ def test_lab_refuses_a_file_for_a_folder(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("inside", [".", "notebooks", "exercises/01_missing_channel"])
-@pytest.mark.parametrize("given", [None, Path()])
+@pytest.mark.parametrize("given", [[], ["."]])
 def test_lab_inside_its_own_course_opens_that_course(tmp_path, monkeypatch, inside, given):
     with patch("jupyterlab.labapp.LabApp.launch_instance") as launch:
-        open_lab(tmp_path, False, [])
+        main(["lab", str(tmp_path)])
         before = set(tmp_path.rglob("*"))
         monkeypatch.chdir(tmp_path / inside)
-        open_lab(given, False, [])
+        main(["lab", *given])
     assert f"--ServerApp.root_dir={tmp_path.resolve()}" in launch.call_args.args[0]
     assert set(tmp_path.rglob("*")) == before
 

@@ -8,8 +8,9 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from convlab.commands.course import copy_course, folder
+from convlab.commands.course import copy_course
 from convlab.commands.lab import FIRST_LESSON
+from convlab.core.folders import folder
 from tests.commands.test_progress import ANSWER, FIRST
 from tests.notebooks.test_shape import LONGEST_LINE
 from tests.viz import lab

@@ -5,8 +5,9 @@ from unittest.mock import patch
 import nbformat
 import pytest
 
-from convlab.commands.course import copy_course, folder
+from convlab.commands.course import copy_course
 from convlab.commands.progress import progress, score
+from convlab.core.folders import folder
 
 FIRST, SIXTH = "01_missing_channel", "06_memory"
 ANSWER = """def output_value(x, w, p, q):
