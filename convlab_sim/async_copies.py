@@ -13,12 +13,12 @@ from convlab_sim import races
 from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine
+from convlab_sim.machine import Address, Machine
 from convlab_sim.threads import to_bits
 
 
 def cp_async(
-    machine: Machine, to: Value, source: Value, size: Value, wanted: Value = None, *, cache: str
+    machine: Machine, to: Address, source: Address, size: Value, wanted: Value = None, *, cache: str
 ) -> None:
     if size.ndim or size not in {"ca": (4, 8, 16), "cg": (16,)}[cache]:
         raise Fault("compile", "cp.async.cg copies 16 bytes, and cp.async.ca 4, 8 or 16.")

@@ -43,11 +43,11 @@ LIBRARY_NAMES = re.compile(
     |this_(grid|cluster)|(grid|cluster|coalesced)_group|coalesced_threads|memcpy_async""",
     re.VERBOSE,
 )
-NEEDS_HEADER = {
-    r"(__)?half2?|__\w*half\w*|__h(add|sub|mul|fma)2?": "cuda_fp16.h",
-    r"(__)?nv_bfloat162?|__\w*bfloat16\w*": "cuda_bf16.h",
-    r"nvcuda|wmma": "mma.h",
-    r"__pipeline_\w+": "cuda_pipeline.h",
+NEEDS_HEADER = {  # the header that declares these names, and then those that bring it along
+    r"(__)?half2?|__\w*half\w*|__h(add|sub|mul|fma)2?": ("cuda_fp16.h", "cuda_bf16.h", "mma.h"),
+    r"(__)?nv_bfloat162?|__\w*bfloat16\w*": ("cuda_bf16.h", "mma.h"),
+    r"nvcuda|wmma": ("mma.h",),
+    r"__pipeline_\w+": ("cuda_pipeline.h",),
 }
 
 
@@ -104,7 +104,9 @@ def _mixed_halves(text: str) -> Diagnostic | None:
     """Find an expression such as `h * 0.5f`, which compiles only with Clang's own 16-bit floats."""
     if not re.search(r"cuda_(fp|bf)16\.h|mma\.h", text):
         return None
-    _, diagnostics = run_clang(text, "-fsyntax-only -D__HALVES_AS_CLASSES")
+    _, diagnostics = run_clang(
+        text, "-fsyntax-only -fdelayed-template-parsing -D__HALVES_AS_CLASSES"
+    )
     pattern = r"(use of overloaded operator|conditional expression|call to) .*is ambiguous"
     return next((each for each in diagnostics if re.match(pattern, each.message)), None)
 
@@ -205,22 +207,14 @@ def no_such_kernel(source: str, name: str) -> KernelError:
     )
 
 
-def _includes(text: str, header: str) -> bool:
-    """Whether the text has this header, or one that brings it along."""
-    chain = ["cuda_fp16.h", "cuda_bf16.h", "mma.h"]
-    return any(
-        each in text for each in (chain[chain.index(header) :] if header in chain else [header])
-    )
-
-
 def _explain(diagnostic: Diagnostic, text: str, source: str, name: str) -> KernelError:
     """Turn Clang's first error into a KernelError. The later ones mostly follow from it."""
     at_end = diagnostic.offset >= len(text)
     line = None if at_end else line_at(text, diagnostic.offset)
     hints = [
-        f"If that is CUDA's {diagnostic.unknown}, add #include <{header}>."
-        for pattern, header in NEEDS_HEADER.items()
-        if re.fullmatch(pattern, diagnostic.unknown) and not _includes(text, header)
+        f"If that is CUDA's {diagnostic.unknown}, add #include <{headers[0]}>."
+        for pattern, headers in NEEDS_HEADER.items()
+        if re.fullmatch(pattern, diagnostic.unknown) and not any(each in text for each in headers)
     ]
     if diagnostic.feature and not hints:
         return error_at(line, "unsupported", unsupported(diagnostic.feature).message)

@@ -11,7 +11,7 @@ strands. Each runs as above until it must wait for another, and then the next ta
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
@@ -34,6 +34,10 @@ Step: TypeAlias = Callable[[Any, Registers], Iterator[Fault] | None]
 Branch: TypeAlias = Callable[["Machine", Registers], list[tuple[str, int]]]  # label, its threads
 
 Waiting: TypeAlias = Generator[Fault, None, Value]  # until it has a result, it yields why it waits
+
+# For the parameters of a function that stands for a PTX instruction: see ptx.py.
+Address: TypeAlias = Annotated[Value, "an operand in brackets"]
+Result: TypeAlias = Annotated[Value, "the operand that gets what is returned"]
 
 RETURNED = "returned"  # the register that holds a function's result
 

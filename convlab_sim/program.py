@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -20,7 +20,7 @@ MAX_VARIABLE_BYTES = 2**28
 SPACES = {"1": "global", "3": "shared", "4": "constant"}  # by LLVM's address space
 
 
-@dataclass(frozen=True)
+@dataclass
 class Variable:
     """A __shared__, __constant__ or __device__ variable, or a literal such as a string."""
 
@@ -28,9 +28,11 @@ class Variable:
     space: str
     type: Type
     initial: Value  # its bytes, of which shared memory has none
-    dynamic: bool  # extern __shared__
-    start: int = 0  # its 32-bit address, if it is in shared memory
-    struct: Parameter | None = None  # its elements' type, if it is a shared array of structs
+    # In shared memory:
+    dynamic: bool = False  # whether it is extern
+    align: int = 1
+    struct: Parameter | None = None  # its elements' type, if they are structs
+    start: int = 0  # its 32-bit address
 
 
 @dataclass(frozen=True)
@@ -77,17 +79,18 @@ def load_program(source: str, name: str, translator: type[Translator] = Translat
             functions[symbol] = translator(names, debug, set(bodies)).function(header, body)
             called = dict.fromkeys(re.findall(SYMBOL, body))
             wanted += [each for each in called if each in bodies and each not in wanted]
-        variables = [_variable(s, definitions.get(s), names, debug) for s in names.globals]
+        code = "".join(bodies[symbol][1] for symbol in functions)
+        variables = {s: _variable(s, definitions.get(s), names, debug) for s in names.globals}
     except Fault as fault:
         raise KernelError(fault.kind, fault.message) from None
 
-    header, code = bodies[entry][0], "".join(bodies[symbol][1] for symbol in functions)
-    _place_shared(variables, names, definitions, aligns_itself="ptrtoint" in code)
+    header = bodies[entry][0]
+    _place_shared([variables[s] for s in definitions if s in variables], "ptrtoint" in code)
     return Program(
         functions[entry],
         functions,
         debug.parameters(header.rpartition("!dbg ")[2]),
-        variables,
+        list(variables.values()),
         _launch_bound(ir, header, "maxntid") or math.inf,
         _launch_bound(ir, header, "minctasm"),
         bool(re.search(r"@sim.(syncwarp|wmma.load)|(ld|st)matrix", code)),
@@ -96,26 +99,21 @@ def load_program(source: str, name: str, translator: type[Translator] = Translat
     )
 
 
-def _place_shared(
-    variables: list[Variable], names: Names, definitions: dict[str, str], aligns_itself: bool
-) -> None:
+def _place_shared(variables: list[Variable], aligns_itself: bool) -> None:
     """Give each shared array its address. NVIDIA's compiler packs them in the order of their
     declarations, with the extern ones last. A GAP between them leaves their alignments the same.
 
     A pointer's own bits count from its array's start. So if the code looks at them, the extern
     arrays are aligned for any use.
     """
-    places = [names.globals.index(symbol) for symbol in definitions if symbol in names.globals]
-    shared = [i for i in places if variables[i].space == "shared"]
-    aligns = {i: int(re.findall(r"align (\d+)", definitions[names.globals[i]])[-1]) for i in shared}
-    end = GAP
-    for i in (i for i in shared if not variables[i].dynamic):
-        end += -end % aligns[i]
-        variables[i], end = replace(variables[i], start=end), end + variables[i].type.size + GAP
-    dynamic = [i for i in shared if variables[i].dynamic]
-    end += -end % max([GAP if aligns_itself else 16, *(aligns[i] for i in dynamic)])
-    for i in dynamic:
-        variables[i] = replace(variables[i], start=end)
+    end, dynamic = GAP, [each for each in variables if each.dynamic]
+    for each in variables:
+        if each.space == "shared" and not each.dynamic:
+            each.start = end + -end % each.align
+            end = each.start + each.type.size + GAP
+    end += -end % max([GAP if aligns_itself else 16, *(each.align for each in dynamic)])
+    for each in dynamic:
+        each.start = end
 
 
 def _variable(symbol: str, definition: str | None, names: Names, debug: DebugInfo) -> Variable:
@@ -131,14 +129,15 @@ def _variable(symbol: str, definition: str | None, names: Names, debug: DebugInf
     if space == "shared":
         found = re.search(r'%"?(?:struct|union|class)\.(?:\w+::)*(\w+)', rest)
         struct = debug.struct(found[1], type.shape_and_itemsize()[1]) if found else None
-        return Variable(name, space, type, np.zeros(0, np.uint8), external, struct=struct)
+        align = int(re.findall(r"align (\d+)", rest)[-1])
+        return Variable(name, space, type, np.zeros(0, np.uint8), external, align, struct)
     if type.size > MAX_VARIABLE_BYTES:
         raise Fault("launch", f"{name} has more array elements than the simulator takes.")
     if external:  # threadIdx and its kin, used as a whole: they hold nothing
         if type.size > 1 or type.dtype is not None or type.element:
             raise Fault("compile", f"{name} is declared extern, but never defined.")
-        return Variable(name, "literal", type, np.zeros(type.size, np.uint8), False)
-    return Variable(name, space, type, reader.operand(type).constant.reshape(-1).view("u1"), False)
+        return Variable(name, "literal", type, np.zeros(type.size, np.uint8))
+    return Variable(name, space, type, reader.operand(type).constant.reshape(-1).view("u1"))
 
 
 def _launch_bound(ir: str, header: str, key: str) -> int:

@@ -1,8 +1,9 @@
 """Inline PTX: the table of its instructions, and how an asm statement is read and run.
 
 To add an instruction, put its name's pattern and a function in INSTRUCTIONS. The function gets the
-machine, the pattern's named groups, and each operand: a number, a pointer for "[a + 16]", or a list
-for "{a, b}". A result goes to the first operand. If threads may wait, the function is a generator.
+machine, each operand's value, and the pattern's named groups. "{a, b}" gives a list, and "[a + 16]"
+gives a pointer to a parameter that is annotated as an Address. What the function returns goes to
+the operand that is annotated as a Result. If threads may have to wait, it is a generator.
 """
 
 import operator
@@ -19,14 +20,20 @@ from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault, unsupported
 from convlab_sim.hopper import barriers, tma, wgmma
 from convlab_sim.ir import Type, Value, unescape
-from convlab_sim.machine import Machine, Waiting
+from convlab_sim.machine import Address, Machine, Result, Waiting
 from convlab_sim.threads import WARP, to_bits
 from convlab_sim.unwritten import Unwritten, carry, plain
 
+
+def shared_address(machine: Machine, to: Result, pointer: Value) -> Value:
+    return machine.memory.shared_address(pointer)
+
+
 SHARED = r"shared(?:::cta|::cluster)?"
 ORDERING = rf"(\.(release|acquire|relaxed|cta|cluster|{SHARED}))*"
-LOAD = rf"{SHARED}.global(\.tile|\.im2col)?.mbarrier::complete_tx::bytes(\.L2::cache_hint)?"
-STORE = rf"global.{SHARED}(\.tile|(?P<im2col>\.im2col_no_offs))?.bulk_group(\.L2::cache_hint)?"
+TENSOR = r"cp.async.bulk.tensor.\dd"
+COMPLETES = r"mbarrier::complete_tx::bytes(\.L2::cache_hint)?"
+GROUPED = r"bulk_group(\.L2::cache_hint)?"
 MATRICES = r"(?=.*(?P<transposed>trans)|)[.\w]*\.x(?P<count>[124])\.[.:\w]*b16"
 MMA = r"mma.sync.aligned.m16n8k(?P<K>{}).row.col.(?P<d>{sums}).(?P<type>{}).(?P=type).(?P<c>{sums})"
 WGMMA = r"wgmma.mma_async.sync.aligned.m64n(?P<N>\d+)k{}.(?P<d>{sums}).(?P<type>{}).(?P=type)"
@@ -40,9 +47,8 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {  # of all the operands but the f
     r"selp.[bsu]32": lambda a, b, chosen: select(chosen, a, b),
 }
 INSTRUCTIONS: dict[str, Callable[..., Any]] = {
-    r"cvta.to.shared.u64": lambda machine, to, pointer: machine.memory.shared_address(pointer),
+    r"cvta.to.shared.u64": shared_address,
     r"elect.sync": warps.elect,
-    r"(?P<unit>cp.async|cp.async.bulk|wgmma).commit_group(.sync.aligned)?": Machine.commit,
     # Tensor cores
     MMA.format("8|16", "f16", sums="f16|f32"): tensor_cores.mma,
     MMA.format("8|16", "bf16", sums="f32"): tensor_cores.mma,
@@ -52,15 +58,17 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
     WGMMA.format(16, "f16", sums="f16|f32"): wgmma.multiply,
     WGMMA.format(16, "bf16", sums="f32"): wgmma.multiply,
     WGMMA.format(8, "tf32", sums="f32"): wgmma.multiply,
+    r"(?P<unit>wgmma).commit_group.sync.aligned": Machine.commit,
     r"wgmma.wait_group.sync.aligned": wgmma.wait,
     # Asynchronous copies, by each thread and by TMA
     r"cp.async.(?P<cache>c[ag]).shared(::cta)?.global(.L2::\d+B)?": async_copies.cp_async,
+    r"(?P<unit>cp.async(\.bulk)?).commit_group": Machine.commit,
     r"cp.async.wait_group": async_copies.wait,
     r"cp.async.wait_all": async_copies.wait_all,
-    rf"cp.async.bulk.tensor.\dd.(?=.*(?P<im2col>im2col)|){LOAD}": tma.load_box,
-    rf"cp.async.bulk.tensor.\dd.{STORE}": tma.store_box,
-    rf"cp.async.bulk.(?!.*(tile|im2col)){LOAD}": tma.load_bytes,
-    rf"cp.async.bulk.global.{SHARED}.bulk_group(\.L2::cache_hint)?": tma.store_bytes,
+    rf"{TENSOR}.{SHARED}.global(\.tile|(?P<im2col>\.im2col))?.{COMPLETES}": tma.load_box,
+    rf"{TENSOR}.global.{SHARED}(\.tile|(?P<im2col>\.im2col_no_offs))?.{GROUPED}": tma.store_box,
+    rf"cp.async.bulk.{SHARED}.global.{COMPLETES}": tma.load_bytes,
+    rf"cp.async.bulk.global.{SHARED}.{GROUPED}": tma.store_bytes,
     r"cp.async.bulk.wait_group(\.read)?": tma.wait,
     # Barriers and fences
     rf"mbarrier.init{ORDERING}.b64": barriers.initialise,
@@ -81,31 +89,6 @@ NAME = re.compile(r"[^][{},|\s]+")
 CONSTRAINT_BYTES = {"h": 2, "r": 4, "f": 4, "l": 8, "d": 8}
 
 
-class Statement(NamedTuple):
-    label: str
-    negated: bool
-    guard: str  # the predicate that a thread needs, if any
-    run: Callable[..., Any] | None  # None for a branch, and for what has no effect
-    operands: list[str]
-    is_arithmetic: bool
-
-
-def _parse(text: str) -> Statement:
-    label, negated, guard, name, rest = STATEMENT.findall(text)[0]
-    operands = [] if NO_EFFECT.fullmatch(name) else OPERAND.findall(rest)
-    if NO_EFFECT.fullmatch(name) or name in ("bra", "bra.uni"):
-        return Statement(label, bool(negated), guard, None, operands, False)
-    for pattern, function in (ARITHMETIC | INSTRUCTIONS).items():
-        if (found := re.fullmatch(pattern, name)) and not (name[:3] == "mov" and "{" in rest):
-            run, is_arithmetic = partial(function, **found.groupdict()), pattern in ARITHMETIC
-            try:
-                signature(run).bind(*(operands[1:] if is_arithmetic else [None, *operands]))
-            except TypeError:
-                raise Fault("compile", f"{name} has the wrong number of operands.") from None
-            return Statement(label, bool(negated), guard, run, operands, is_arithmetic)
-    raise unsupported(f"{name} in inline PTX")
-
-
 class AsmRegisters(dict[str, Value]):
     """The registers of one asm statement, by name."""
 
@@ -124,21 +107,23 @@ class AsmRegisters(dict[str, Value]):
     def number(self, name: str) -> Value:
         return self.machine.known(self[name], "an address")
 
-    def operand(self, text: str, is_first: bool = False) -> Value:
-        """Evaluate an operand. The first may be a result, whose registers have no value yet."""
+    def operand(self, text: str, is_result: bool) -> Value:
+        """Evaluate an operand. A result's registers may have no value yet."""
+        if is_result:
+            return [self.get(name, np.int32(0)) for name in NAME.findall(text)]
         if text[0] == "[" and "{" in text:  # a tensor map, and then coordinates
             return list(map(self.number, NAME.findall(text)))
         if text[0] == "[":  # an address that fits 32 bits is in shared memory
             at = sum(self.number(term).astype(np.int64) for term in re.findall(r"[^][+\s]+", text))
             return np.where(at >> 32, at, self.machine.memory.shared_pointer(at))[()]
-        if text[0] == "{":
-            return [self.get(n, np.int32(0)) if is_first else self[n] for n in NAME.findall(text)]
-        return None if is_first and not (text in self or text[0].isdigit()) else self.number(text)
+        return [self[name] for name in NAME.findall(text)] if text[0] == "{" else self.number(text)
 
     def assign(self, text: str, result: Value, is_guarded: bool) -> None:
         """Give an operand its result. If only some threads ran, the others keep their values."""
         values = result if isinstance(result, list) else [result]
-        for name, value in zip(NAME.findall(text), values, strict=False):
+        if len(names := NAME.findall(text)) != len(values):
+            raise Fault("compile", f"This instruction sets {len(values)} registers.")
+        for name, value in zip(names, values, strict=True):
             if is_guarded and name in self:
                 value = self.machine.mask.merge(_viewed(value, plain(self[name]).dtype), self[name])
             self[name] = value
@@ -149,6 +134,49 @@ def _viewed(value: Value, dtype: Any) -> Value:
     if type(value) is Unwritten:
         return Unwritten(_viewed(value.value, dtype), value.origins, value.by_byte)
     return value.view(dtype) if value.itemsize == dtype.itemsize else value.astype(dtype)
+
+
+class Statement(NamedTuple):
+    label: str
+    negated: bool
+    guard: str  # the predicate that a thread needs, if any
+    run: Callable[[AsmRegisters], Any] | None  # None for a branch, and for what has no effect
+    operands: list[str]
+
+
+def _parse(text: str) -> Statement:
+    label, negated, guard, name, rest = STATEMENT.findall(text)[0]
+    run, operands = None, OPERAND.findall(rest)
+    if NO_EFFECT.fullmatch(name):
+        operands = []
+    elif name.startswith("mov") and "{" in rest:
+        raise unsupported(f"{name} of a vector in inline PTX")
+    elif name not in ("bra", "bra.uni"):
+        run = _instruction(name, operands)
+    return Statement(label, bool(negated), guard, run, operands)
+
+
+def _instruction(name: str, operands: list[str]) -> Callable[[AsmRegisters], Any]:
+    """Return the function that runs an instruction on these operands."""
+    for pattern, known in (ARITHMETIC | INSTRUCTIONS).items():
+        if found := re.fullmatch(pattern, name):
+            function = partial(known, **found.groupdict())
+            break
+    else:
+        raise unsupported(f"{name} in inline PTX")
+    try:
+        signature(function).bind(*(operands[1:] if pattern in ARITHMETIC else [None, *operands]))
+    except TypeError:
+        raise Fault("compile", f"{name} has the wrong number of operands.") from None
+    if pattern in ARITHMETIC:
+        return lambda registers: carry(function, *(registers[each] for each in operands[1:]))
+
+    _, *kinds = (each.annotation for each in signature(function).parameters.values())
+    for kind, text in zip(kinds, operands, strict=False):
+        if (kind is Address) != text.startswith("["):
+            raise Fault("compile", f"{name} needs brackets round each address, and nothing else.")
+    results = [i == 0 and kinds[0] is Result for i in range(len(operands))]
+    return lambda registers: function(registers.machine, *map(registers.operand, operands, results))
 
 
 def compile_asm(
@@ -169,7 +197,7 @@ def compile_asm(
     def run_all(machine: Machine, *values: Value) -> Waiting:
         registers, mask, skip_to = AsmRegisters(machine), machine.mask, ""
         registers.update({f"${n}": value for n, value in zip(numbers, values, strict=True)})
-        for i, (label, negated, guard, run, operands, _) in enumerate(statements):
+        for i, (label, negated, guard, run, operands) in enumerate(statements):
             if skip_to not in ("", label):
                 continue
             skip_to, chosen = "", mask.bits
@@ -177,7 +205,9 @@ def compile_asm(
                 chosen = to_bits(mask.flags & (registers.number(guard) != negated))
             if chosen and run:
                 machine.mask = machine.mask_of(chosen)
-                if (value := (yield from _run(statements[i], registers))) is not None:
+                if isgenerator(value := run(registers)):
+                    value = yield from value
+                if value is not None:
                     registers.assign(operands[0], value, chosen != mask.bits)
                 machine.mask = mask
             elif chosen and operands:  # a wait here never fails, so its loop is never taken
@@ -188,12 +218,3 @@ def compile_asm(
         return outputs[0] if result.dtype else tuple(outputs)
 
     return run_all
-
-
-def _run(statement: Statement, registers: AsmRegisters) -> Waiting:
-    assert statement.run
-    if statement.is_arithmetic:
-        return carry(statement.run, *(registers[name] for name in statement.operands[1:]))
-    operands = [registers.operand(text, i == 0) for i, text in enumerate(statement.operands)]
-    result = statement.run(registers.machine, *operands)
-    return (yield from result) if isgenerator(result) else result

@@ -12,7 +12,7 @@ import numpy as np
 from convlab_sim.arrays import offset_of
 from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine
+from convlab_sim.machine import Address, Machine, Result
 from convlab_sim.threads import WARP, Mask, to_bits
 from convlab_sim.unwritten import marked_bytes, plain_bytes
 from convlab_sim.warps import require_whole_warps
@@ -58,20 +58,11 @@ def holdings(fragment: Fragment) -> Value:
         role = {"a": "b", "b": "a", "c": "c"}[fragment.role]
         return index.T.ravel()[holdings(Fragment(role, fragment.N, 8, fragment.K))]
     each = 1 if fragment.type == "tf32" else 2
-    if fragment.role == "b":
-        pieces = [
-            index[top : top + 4 * each, column : column + 8].T
-            for column in range(0, columns, 8)
-            for top in range(0, rows, 4 * each)
-        ]
-    else:
-        pieces = [
-            index[top + row : top + row + 8, column : column + 4 * each]
-            for top in range(0, rows, 16)
-            for column in range(0, columns, 4 * each)
-            for row in (0, 8)
-        ]
-    return np.hstack([piece.reshape(WARP, each) for piece in pieces])
+    if fragment.role == "b":  # axes: square down, t, element, square across, g
+        lanes = index.reshape(-1, 4, each, columns // 8, 8).transpose(4, 1, 3, 0, 2)
+    else:  # axes: pair of squares down, which of the two, g, square across, t, element
+        lanes = index.reshape(-1, 2, 8, columns // (4 * each), 4, each).transpose(2, 4, 0, 3, 1, 5)
+    return lanes.reshape(WARP, -1)
 
 
 def gathered(fragment: Fragment, data: Value) -> Value:
@@ -117,18 +108,18 @@ def _multiply(machine: Machine, operands: dict[Fragment, Value], d_type: str) ->
     return dealt(sums._replace(type=d_type), product(a, b, c, left.type, d_type))
 
 
-def mma(machine: Machine, to: Value, *given: Value, K: str, d: str, type: str, c: str) -> Value:
-    require_whole_warps(machine, "mma.sync")
+def mma(machine: Machine, to: Result, *given: Value, K: str, d: str, type: str, c: str) -> Value:
     fragments = [Fragment(role, 16, 8, int(K), c if role == "c" else type) for role in "abc"]
     data = list(map(machine.mask.to_bytes, given))
     if [each.shape[1] for each in data] != [each.lane_bytes for each in fragments]:
         counts = ", ".join(str(each.lane_bytes // 4) for each in fragments)
         raise Fault("compile", f"This mma.sync needs {counts} registers for its a, b and c.")
+    require_whole_warps(machine, "mma.sync")
     return machine.mask.to_words(_multiply(machine, dict(zip(fragments, data, strict=True)), d))
 
 
 def load_matrices(
-    machine: Machine, to: Value, rows: Value, *, count: str, transposed: str
+    machine: Machine, to: Result, rows: Address, *, count: str, transposed: str
 ) -> Value:
     """ldmatrix: lanes 8i to 8i + 7 each name a row of the 8 x 8 matrix that goes to register i."""
     n = int(count)
@@ -140,7 +131,7 @@ def load_matrices(
 
 
 def store_matrices(
-    machine: Machine, rows: Value, given: Value, *, count: str, transposed: str
+    machine: Machine, rows: Address, given: Value, *, count: str, transposed: str
 ) -> None:
     """stmatrix, which undoes ldmatrix."""
     naming = _naming_rows(machine, "stmatrix", rows, int(count))

@@ -8,7 +8,7 @@ import numpy as np
 from convlab_sim.errors import Fault, unsupported
 from convlab_sim.hopper import barriers
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine, Waiting
+from convlab_sim.machine import Machine, Result, Waiting
 from convlab_sim.memory import MEMORY_STEPS
 from convlab_sim.threads import WARP, Mask, first, to_bits
 from convlab_sim.unwritten import marked, origins_of, plain
@@ -68,7 +68,7 @@ def active_mask(machine: Machine) -> Value:
     return _as_bits(machine.mask.flags)
 
 
-def elect(machine: Machine, results: None, lanes: Value) -> list[Value]:
+def elect(machine: Machine, to: Result, lanes: Value) -> list[Value]:
     """Return the first of these lanes, and for each thread whether it is that one."""
     lane = np.bitwise_count((lanes & -lanes) - 1).astype(np.int32)
     return [lane, np.arange(machine.mask.size) % WARP == lane]

@@ -13,7 +13,7 @@ from convlab_sim.arrays import offset_of
 from convlab_sim.clocks import AGENTS, FENCED, MBARRIER, WGMMA
 from convlab_sim.errors import Blocked, Fault, unsupported
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine, Waiting
+from convlab_sim.machine import Address, Machine, Result, Waiting
 from convlab_sim.threads import WARP
 
 MOST = 2**20 - 1  # arrivals or bytes in one phase
@@ -68,7 +68,7 @@ class Gathering:
     clock: Value = 0
 
 
-def initialise(machine: Machine, addresses: Value, counts: Value) -> None:
+def initialise(machine: Machine, addresses: Address, counts: Value) -> None:
     clocks, memory, mask = machine.clocks, machine.memory, machine.mask
     if not clocks:
         return
@@ -121,13 +121,13 @@ def _by_warp(machine: Machine, addresses: Value) -> Iterator[tuple[int, Value, M
         yield lanes[0] // WARP, lanes, mbarrier_at(machine, lanes[0], address)
 
 
-def arrive(machine: Machine, to: Value, addresses: Value, n: Value = 1, *, expects: str) -> Waiting:
+def arrive(machine: Machine, to: Result, at: Address, n: Value = 1, *, expects: str) -> Waiting:
     """mbarrier.arrive, whose `n` counts arrivals or, with expect_tx, the bytes of one."""
     machine.memory.note_wait("mbarrier", machine.mask)
-    return _add(machine, addresses, 1, n) if expects else _add(machine, addresses, n, 0)
+    return _add(machine, at, 1, n) if expects else _add(machine, at, n, 0)
 
 
-def expect(machine: Machine, addresses: Value, sizes: Value) -> Iterator[Fault]:
+def expect(machine: Machine, addresses: Address, sizes: Value) -> Iterator[Fault]:
     yield from _add(machine, addresses, 0, sizes)
 
 
@@ -158,14 +158,14 @@ def _add(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Wai
     return phases
 
 
-def wait(machine: Machine, to: Value, addresses: Value, parities: Value, *_limit: Value) -> Waiting:
+def wait(machine: Machine, to: Result, at: Address, parities: Value, *_limit: Value) -> Waiting:
     """Wait until the phase of this parity has ended, however long that takes, and return true."""
     clocks, mask = machine.clocks, machine.mask
     machine.memory.note_wait("mbarrier", mask)
     if not clocks:
         return np.True_
     parities, waits = np.broadcast_to(parities, mask.size), []
-    for warp, lanes, barrier in _by_warp(machine, addresses):
+    for warp, lanes, barrier in _by_warp(machine, at):
         ended = int(clocks.known[warp, barrier.agent])  # as far as the warp can know
         wanted = ended - (ended + int(parities[lanes[0]])) % 2
         waits.append((warp, lanes[0], barrier, wanted, wanted < ended))

@@ -17,7 +17,7 @@ from convlab_sim.errors import Fault
 from convlab_sim.hopper import barriers
 from convlab_sim.hopper.tensor_map import PIECE, TensorMap, swizzled
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine
+from convlab_sim.machine import Address, Machine
 from convlab_sim.threads import WARP, Pieces, constant
 
 
@@ -32,24 +32,28 @@ class Box(NamedTuple):
 
 
 def load_box(
-    machine: Machine, to: Value, place: Value, barrier: Value, *rest: Value, im2col: str
+    machine: Machine, to: Address, place: Address, barrier: Address, *rest: Value, im2col: str
 ) -> None:
     """`place` is a map and coordinates. In im2col mode, offsets follow the barrier."""
+    if im2col and not (rest and isinstance(rest[0], list)):
+        raise Fault("compile", "A copy in im2col mode needs {offsets} after its barrier.")
     offsets = rest[0] if im2col else None
     _copy(machine, partial(_mapped_box, machine, place, offsets, False), to, barrier)
 
 
-def store_box(machine: Machine, place: Value, source: Value, *_hint: Value, im2col: str) -> None:
+def store_box(
+    machine: Machine, place: Address, source: Address, *_hint: Value, im2col: str
+) -> None:
     _copy(machine, partial(_mapped_box, machine, place, [] if im2col else None, True), source)
 
 
 def load_bytes(
-    machine: Machine, to: Value, source: Value, size: Value, barrier: Value, *_hint: Value
+    machine: Machine, to: Address, source: Address, size: Value, barrier: Address, *_hint: Value
 ) -> None:
     _copy(machine, partial(_plain_box, source, size), to, barrier)
 
 
-def store_bytes(machine: Machine, to: Value, source: Value, size: Value, *_hint: Value) -> None:
+def store_bytes(machine: Machine, to: Address, source: Address, size: Value, *_hint: Value) -> None:
     _copy(machine, partial(_plain_box, to, size), source)
 
 
@@ -66,6 +70,8 @@ def _plain_box(pointers: Value, sizes: Value, thread: int) -> Box:
 
 def _mapped_box(machine: Machine, place: Value, offsets: Value, stores: bool, thread: int) -> Box:
     """Work out a thread's box. Its coordinates are turned round, into NumPy's order."""
+    if not isinstance(place, list):
+        raise Fault("compile", "A box is named as [map, {coordinates}].")
     *start, map_pointer = _own(thread, place[::-1])
     tensor, address = _map_at(machine, thread, map_pointer)
     shape, itemsize, box = tensor.array.shape, tensor.array.itemsize, tensor.box

@@ -15,7 +15,7 @@ from convlab_sim.clocks import AGENTS, WGMMA
 from convlab_sim.errors import Blocked, Fault, unsupported
 from convlab_sim.hopper.tensor_map import PIECE, swizzled
 from convlab_sim.ir import Value
-from convlab_sim.machine import Machine
+from convlab_sim.machine import Machine, Result
 from convlab_sim.tensor_cores import ITEMSIZES, Fragment, dealt, gathered, product
 from convlab_sim.threads import WARP, WARPGROUP, Pieces, constant
 from convlab_sim.warps import require_whole_warps
@@ -26,7 +26,7 @@ FOUR_WARPS = "Four warps, starting at a multiple of 128 threads, run each wgmma 
 
 
 def multiply(
-    machine: Machine, old: Value, a: Value, b: Value, *flags: Value, N: str, d: str, type: str
+    machine: Machine, old: Result, a: Value, b: Value, *flags: Value, N: str, d: str, type: str
 ) -> Value:
     """Return the new sums. The flags are whether to add, two signs, and what is transposed."""
     mask, n, K = machine.mask, int(N), K_BYTES // ITEMSIZES[type]

@@ -1,13 +1,14 @@
 // A 16-bit float, __HALF, and a pair of them, __PAIR. cuda_fp16.h and cuda_bf16.h each include this.
-#define __SHORT __device__ inline
 #define __PASTE(a, b, c) a##b##c
 #define __JOIN(a, b, c) __PASTE(a, b, c)
 #define __NAMED(before, after) __JOIN(before, __NAME, after)  // such as __float2half_rn
 #define __PURE(name) __SIM(name) __attribute__((const))
 
 #ifndef __HALVES_AS_CLASSES
+#define __SHORT __device__ inline
 typedef __BUILT_IN __HALF;
 #else  // as NVIDIA has them, which makes `h * 0.5f` ambiguous. This form is checked, and never run.
+#define __SHORT template <class = void> __device__  // so that Clang skips the unused bodies
 struct __HALF {
     __HALF() = default;
 #define __BOTH_WAYS(T) __host__ __device__ __HALF(T); __host__ __device__ operator T() const;

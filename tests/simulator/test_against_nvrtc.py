@@ -54,6 +54,9 @@ REFUSED = [
     COPY.format("ca", 2, "place"),
     COPY.format("ca", 4, "s"),
     'asm volatile("mbarrier.init.shared.b64 [%0];" :: "r"(place));',
+    'asm volatile("mbarrier.init.shared.b64 %0, 1;" :: "r"(place));',
+    'asm volatile("mma.sync.aligned.m16n8k8.row.col.f16.f16.f16.f16 {%0, %0}, {%0}, {%0}, '
+    '{%0, %0};" : "+r"(place));',
     'asm("selp.b32 %0, 1, 0;" : "=r"(*(int*)n));',
 ]
 

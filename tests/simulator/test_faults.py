@@ -159,6 +159,7 @@ FAULTS = {
             'asm volatile("barrier.cluster.arrive;"); // HERE',
             "barrier.cluster.arrive in inline",
         ),
+        ('asm volatile("cp.async.wait_group STAGES;"); // HERE', "STAGES in inline"),
         ("__threadfence(); // HERE", "__threadfence"),
         ("y[i] = __builtin_clz(t); // HERE", "needs a GPU"),
         ("__int128 v = t; // HERE", "i128"),
