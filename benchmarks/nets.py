@@ -34,7 +34,7 @@ print(int(peak[0].split()[1]) * 1024)
 """
 # From the click's own time stamp to the frame after both the overview and the sum have changed.
 WATCH = """(area) => {
-    const texts = () => [".convlab-overview", '[data-note="sum"]'].map(
+    const texts = () => [".convlab-picture", '[data-note="sum"]'].map(
         (part) => area.querySelector(part).textContent);
     const before = texts();
     window.painted = new Promise((resolve) => area.addEventListener("click", (event) => {

@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from convlab import ShapeError, explore_layout, viz
 from convlab.viz.memory import memory_of
 from convlab.viz.scene import Bitmap, Line
-from convlab.viz.style import LIT
+from convlab.viz.style import LIT, series
 from convlab.viz.text import TIMES
 from tests.viz.looks import assert_tidy, cells, grid, lit, marks, texts
 
@@ -84,6 +84,15 @@ def test_only_reshape_scrambles_the_photo():
     same = [np.array_equal(bitmap.pixels, photo) for bitmap in marks(explorer, Bitmap)]
     assert same == [True, True, True, False]
     assert_tidy(explorer)
+
+
+def test_each_form_of_a_large_array_shows_the_selected_element_and_its_neighbours_channels():
+    x = np.arange(3 * 20 * 30).reshape(1, 3, 20, 30)
+    explorer = explore_layout(x, to="NHWC", select=(0, 2, 7, 11))
+    for step in "permute", "re-layout", "reshape":
+        shown = grid(explorer, step)
+        assert [int(shown[at].text) for at in lit(explorer, step)] == [x[0, 2, 7, 11]]
+        assert all(cell.colour == series(int(cell.text) // 600) for cell in shown.values())
 
 
 def test_a_huge_array_opens_on_a_window():

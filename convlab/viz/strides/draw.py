@@ -60,9 +60,10 @@ def _form(form: Form, given: Form, selections: dict[Shape, Selection], compared:
     cells, slots, keys_at = {}, dict[int, Cell](), defaultdict[int, list[str]](list)
     for index in product(*axes):
         key, slot = cell_key(tensor, index), f"@{tensor} {address(index)}"
-        cell = Cell(PADDING, number(form.values[index]), key=slot)
-        if (origin := origins.get(index)) is not None:
-            cell = cell._replace(colour=_colour(given, origin), picks=cell_key("x", origin))
+        origin = origins.get(index, form.origin(index))
+        cell = Cell(_colour(given, origin), number(form.values[index]), key=slot)
+        if origin is not None and origin in selections:
+            cell = cell._replace(picks=cell_key("x", origin))
             key = cell.picks if only_moves else key  # so that it is outlined with its origin
         slots.setdefault(address(index), cell)
         keys_at[address(index)] += [key, slot]  # in a broadcast, cells share an address
@@ -142,8 +143,10 @@ def _split(letters: str) -> tuple[str, str]:
     return flat, "".join(letter for letter in letters if letter not in flat)
 
 
-def _colour(given: Form, origin: Shape) -> str:
+def _colour(given: Form, origin: Shape | None) -> str:
     """An element's colour: by channel; with no channels, by plane, or else by row."""
+    if origin is None:
+        return PADDING
     flat, outer = _split(given.letters)
     letter = "C" if "C" in given.letters else outer[-1:] or flat[:-1]
     return series(origin[given.letters.index(letter)]) if letter else INPUT

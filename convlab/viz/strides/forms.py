@@ -36,6 +36,7 @@ class Form:
     memory: Placement
     status: str  # view or copy
     places: Callable[[Shape], list[Shape]]  # the cells here that an element as given reaches
+    origin: Callable[[Shape], Shape | None] = lambda _: None  # the way back, where it is known
 
 
 def as_given(array: Array, letters: str, call: str) -> Form:
@@ -98,25 +99,30 @@ def converted(array: Array, given: Form, step: str, letters: str) -> Form:
         )
     axes = reorder(range(len(letters)), given.letters, letters)
     shape = reorder(given.values.shape, given.letters, letters)
-
-    def places(index: Shape) -> list[Shape]:
-        if step == "reshape":  # the same place in the count, last axis fastest
-            place = np.unravel_index(packed(given.values.shape).address(index), shape)
-            return [tuple(map(int, place))]
-        return [reorder(index, given.letters, letters)]
-
+    form, if_view, if_copy = given, VIEW, COPY
     if step == "re-layout":
         call, result = _relayout(array, axes)
-        form = replace(given, name=step, call=call, memory=memory_of(result))
-        statuses = "no copy: it is in that order already", COPY
+        if_view = "no copy: it is in that order already"
+    elif step == "permute":
+        verb = "permute" if is_tensor(array) else "transpose"
+        call, result = f"x.{verb}{axes}", getattr(array, verb)(axes)
+        form = replace(given, letters=letters, values=given.values.transpose(axes))
+        form = replace(form, places=lambda at: [reorder(at, given.letters, letters)])
     else:
-        verb, argument = ("reshape", shape) if step == "reshape" else ("transpose", axes)
-        values, verb = getattr(given.values, verb)(argument), step if is_tensor(array) else verb
-        result = getattr(array, verb)(argument)
-        form = Form(step, f"x.{verb}{argument}", letters, values, memory_of(result), "", places)
-        statuses = VIEW, "a copy: no memory strides would do"
-    status = statuses[0] if form.memory.buffer == given.memory.buffer else statuses[1]
-    return replace(form, status=status + _format_note(result, form.letters))
+        call, result = f"x.reshape{shape}", array.reshape(shape)
+        form = replace(given, letters=letters, values=given.values.reshape(shape))
+        form = replace(form, places=lambda at: [_recounted(at, given.values.shape, shape)])
+        form = replace(form, origin=lambda at: _recounted(at, shape, given.values.shape))
+        if_copy = "a copy: no memory strides would do"
+    memory = memory_of(result)
+    status = if_view if memory.buffer == given.memory.buffer else if_copy
+    status += _format_note(result, form.letters)
+    return replace(form, name=step, call=call, memory=memory, status=status)
+
+
+def _recounted(index: Shape, source: Shape, target: Shape) -> Shape:
+    """Where a reshape puts an index: at the same place in the count, last axis fastest."""
+    return tuple(map(int, np.unravel_index(packed(source).address(index), target)))
 
 
 def _relayout(x: Array, axes: Shape) -> tuple[str, Array]:
