@@ -227,7 +227,10 @@ class Memory:
         access.check_const()
         access.find_cells(self.batch)
         if access.array.storage.can_race:
-            self.steps += MEMORY_STEPS * (2 if access.array.space == "global" else 1)
+            if access.array.space == "global":
+                self.steps += 2 * MEMORY_STEPS
+            elif access.stamps is None:
+                self.steps += MEMORY_STEPS
             self._check_races(access)
 
     def _check_races(self, access: Access) -> None:

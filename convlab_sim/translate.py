@@ -58,27 +58,29 @@ class Translator:
     def _add(self, label: str, each: Instruction) -> None:
         block, location = self.blocks[label], each.metadata.get("dbg") or self.records.get(each.out)
         line = self.debug.line(location)
-        try:
-            if each.text.startswith(("br ", "switch ")):
-                block.targets = dict.fromkeys(self.flow.targets[label], 0)
-                block.branch = self._branch(each.text, self.flow.targets[label])
-                block.line = self.debug.loop_line(each.metadata.get("llvm.loop")) or line
-                block.returns = self.debug.is_return(location)
-            else:
-                block.steps += [(step, line) for step in self._steps(label, each)]
-        except Fault as fault:
-            block.steps.append((_raising(fault), line))
+        if each.text.startswith(("br ", "switch ")):
+            block.targets = dict.fromkeys(self.flow.targets[label], 0)
+            block.line = self.debug.loop_line(each.metadata.get("llvm.loop")) or line
+            block.returns = self.debug.is_return(location)
+        block.steps += [(step, line) for step in self._steps(label, each)]
 
     def _steps(self, label: str, each: Instruction) -> list[Step]:
-        """Translate any instruction but a branch."""
-        if each.text.startswith("phi "):
-            return [self._phi(label, each)]
+        """Translate an instruction. What is not modelled is a fault only if a thread gets there."""
         if found := DECLARE.match(each.text):
             variable, record = found.groups()
             is_own = record == self.records[variable] and not self.debug.field(record, "arg")
             is_local = variable in self.instructions.types or variable in self.instructions.scalars
             return [self.instructions.declare(variable)] if is_own and is_local else []
-        return [] if each.text.startswith(("#dbg", "ret void")) else [self.instructions.step(each)]
+        try:
+            if each.text.startswith(("br ", "switch ")):
+                self.blocks[label].branch = self._branch(each.text, self.flow.targets[label])
+            elif each.text.startswith("phi "):
+                return [self._phi(label, each)]
+            elif not each.text.startswith(("#dbg", "ret void")):
+                return [self.instructions.step(each)]
+        except Fault as fault:
+            return [_raising(fault)]
+        return []
 
     def _phi(self, label: str, phi: Instruction) -> Step:
         """Have each way into a block leave its value ready, so that the phis change at once."""
@@ -157,8 +159,6 @@ def _jump(label: str) -> Branch:
 
 
 def _raising(fault: Fault) -> Step:
-    """Make a step that raises, so what is not modelled is a fault only if a thread gets there."""
-
     def step(machine: Machine, registers: Registers) -> None:
         raise Fault(fault.kind, fault.message, hint=fault.hint)
 

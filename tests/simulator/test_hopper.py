@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from convlab import KernelError, TensorMap, launch, simulate
+from convlab.viz.trace.times import fingerprint
 from tests.simulator.hopper_launches import LAUNCHES, PROGRAMS, RECORDED, copy, ring
 
 RING = (PROGRAMS / "ring.cu").read_text(encoding="utf-8")
@@ -157,3 +158,10 @@ IMAGES = np.zeros((2, 5, 6, 16), np.float16)
 def test_a_map_that_cannot_be_encoded(array, box, settings, words):
     with pytest.raises(KernelError, match=f"arguments: .*{words}"):
         TensorMap(array, box, **settings)
+
+
+def test_a_recorded_time_is_found_by_the_settings_of_a_map():
+    def key(array, **settings):
+        return fingerprint("code;", "k", 1, 32, [TensorMap(array, (1, 1, 1, 16), **settings)])
+
+    assert key(IMAGES) == key(IMAGES + 1) != key(IMAGES, swizzle=32)

@@ -86,7 +86,10 @@ def fingerprint(
 
     def size(value: object) -> object:
         if isinstance(value, TensorMap):
-            return value.record().tobytes()
+            settings = value.box, value.swizzle, value.corners, value.stride
+            return [
+                np.ravel(each).tolist() for each in (value.array.shape, value.strides, *settings)
+            ]
         return value.nbytes if isinstance(value, np.ndarray) else str(value)
 
     code = re.sub(r"//.*|/\*[\s\S]*?\*/|\\\n|\s", "", read(source))

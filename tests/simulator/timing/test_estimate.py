@@ -75,6 +75,7 @@ def test_a_loop_of_a_billion_turns():
     ("text", "size", "kind"),
     [
         (COPY, 100, "out_of_bounds"),
+        (COPY.replace("y[i] =", "if (__builtin_clz(i) > step) y[i] ="), 512, "unsupported"),
         (COPY.replace("+ 1", "+ z"), 512, "compile"),
         (COPY.replace("y[i] =", "while (x[i] < 1) y[i] +="), 512, "step_limit"),
     ],
