@@ -44,6 +44,9 @@ class Running(NamedTuple):
     # Which of `Geometry.summed` are around that, from the outermost. () casts each term instead,
     # and None the finished sum.
     loops: Shape | None
+    # If it is set, each pair of neighbouring products is cast instead, with the channels last and
+    # with this zero point still in the pixels.
+    in_pairs: int | None = None
 
 
 class Attempt(NamedTuple):
@@ -151,6 +154,12 @@ class Operands:
         products = pixels * weights
         products = products + np.expand_dims(nudge, -1) * (products != np.rint(products))
         gain, offset = attempt.epilogue.at(cell) if attempt.epilogue else (1, 0)
+        if running.in_pairs is not None:
+            order = np.moveaxis(np.arange(pixels.shape[-1]).reshape(attempt.spec.summed), 0, -1)
+            raw = (products + running.in_pairs * weights)[..., order.ravel()]
+            pairs = np.add.reduceat(raw, np.arange(0, order.size, 2), axis=-1)
+            lost = (running.cast(pairs) - pairs).sum(axis=-1)
+            return (products.sum(axis=-1) + lost + bias) * gain + offset
         if running.loops is None:
             return running.cast(products.sum(axis=-1) + bias) * gain + offset
         if not running.loops:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from convlab.diagnosis import permutations, scales
+from convlab.diagnosis import permutations, scales, terms
 from convlab.diagnosis.case import Case
 from convlab.diagnosis.catalogue import LESSONS, Entry, Stage
 from convlab.diagnosis.fitting import Data, best, can_fit
@@ -18,6 +18,7 @@ FITTERS = (  # from the fewest free numbers to the most
     permutations.of_output_channels,
     scales.for_each_output_channel,
     scales.for_each_input_channel,
+    terms.run_of_terms,
     permutations.of_input_channels,
     scales.for_both,
 )

@@ -78,7 +78,7 @@ def _in_places(case: Case, flat: Array) -> Iterator[str]:
         hit = np.flatnonzero(wrong.any(axis=tuple(set(range(wrong.ndim)) - {axis})))
         if len(hit) == 1 < wrong.shape[axis]:
             yield f"Only {name} {hit[0]} is wrong."
-        elif len(hit) == hit[-1] - hit[0] + 1 < wrong.shape[axis]:
+        elif len(hit) == hit[-1] - hit[0] + 1 < 0.9 * wrong.shape[axis]:
             yield f"Only {name}s {hit[0]} to {hit[-1]} are wrong."
     inner, where = [np.arange(size)[1:-1] if size > 1 else [0] for size in spec.size], ""
     if spec.of == "forward" and np.any(spec.padding):
@@ -89,3 +89,31 @@ def _in_places(case: Case, flat: Array) -> Iterator[str]:
     middle = wrong[:, :, *np.ix_(*inner)]
     if middle.size and not middle.any():
         yield f"Only the border is wrong{where}."
+        if where:
+            sides = [
+                f"{noun}s"
+                for axis, noun in enumerate(spec.nouns)
+                if _only_along(wrong, inner, axis)
+            ]
+            yield (
+                "So what is read outside the image is not what the padding should hold. Check the "
+                f"bounds test{f' of the {sides[0]}' if len(sides) == 1 else 's'}, or that a padded "
+                "copy's border is filled anew each time."
+            )
+    elif (period := _period(wrong)) and spec.of == "forward":
+        yield f"Only some places of each {period}x{period} tile of the output are wrong."
+    elif flat.mean() < 0.02 and np.count_nonzero(flat) > 10:
+        yield "Few are wrong. Run it again: if they are others then, threads race for them."
+
+
+def _only_along(wrong: Array, inner: list[Array], axis: int) -> bool:
+    return not wrong.take(inner[axis], 2 + axis).any()
+
+
+def _period(wrong: Array) -> int | None:
+    """The size of tiles in which one place is never wrong, though many values are."""
+    if wrong.ndim == 4 and min(wrong.shape[2:]) > 4 and wrong.mean() > 0.05:
+        for size in 2, 4:
+            if not all(wrong[..., p::size, q::size].any() for p, q in np.ndindex(size, size)):
+                return size
+    return None

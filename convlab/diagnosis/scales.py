@@ -14,7 +14,7 @@ ENOUGH_PARTS, MOST_PARTS = 1_000_000, 15_000_000  # values that a fit for the in
 FEWEST_CELLS = 49
 PREPARE = "Prepare the input as the model was trained: its range, its mean and its deviation."
 FOLD = (
-    "That is the work of a batch norm. Apply it once, to the output channels, with its running "
+    "That is the work of a batch norm. Apply it once, to the output channels, with its own running "
     "statistics (eval mode). Its scale is gamma / sqrt(variance + epsilon)."
 )
 
@@ -56,7 +56,11 @@ def for_all_channels(data: Data) -> Iterator[Fit]:
     result, one = data.sums + data.bias, np.ones_like(data.sums)
     (a,), y = data.solve([result], False)
     what = f"The result is multiplied by a constant factor: {_numbers(1 + a, 1)}."
-    fix = "Look for a scale that is missing or used twice, such as the 255 of a photo's pixels."
+    fix = "Look for a scale that is missing or used twice"
+    if data.case.is_quantized:
+        fix = "Rescale by x.scale * w.scale / the result's scale. A factor of 2 is a wrong shift."
+    else:
+        fix += ", such as the 255 of a photo's pixels." if data.x.shape[1] <= 3 else "."
     yield Fit(y, ("scaled",), what, fix, 1)
     (a,), y = data.solve([data.sums], False)
     what = f"x or w is multiplied by a constant factor, {_numbers(1 + a, 1)}. The bias is right."
@@ -103,7 +107,8 @@ def bias_by_position(data: Data) -> Iterator[Fit]:
 
 def for_each_output_channel(data: Data) -> Iterator[Fit]:
     K, one = len(data.sums), np.ones_like(data.sums)
-    told = data.unclipped.any(1)
+    spread = (data.sums * data.unclipped).std(1)
+    told = spread > 1e-3 * np.median(spread)  # a dead channel fits any scale
     if K == 1 or not told.any():
         return
     (b,), y = data.solve([one], True)
@@ -132,7 +137,7 @@ def for_each_output_channel(data: Data) -> Iterator[Fit]:
             what += " That takes the bias away. So a batch norm that is folded in is left out."
         elif b and _is_near(b[0][told], ((1 + a) * data.bias[:, 0])[told]):
             what += " That adds the bias again. So a batch norm that is folded in is applied again."
-        elif b and abs(np.median(a)) < 0.2 and (a.max() < 1e-5 or a.min() > -1e-5):
+        elif abs(np.median(a)) < 0.2 and (a[told].max() < 1e-5 or a[told].min() > -1e-5):
             what += " All err to one side, as when a batch norm has another epsilon."
         yield Fit(
             y,

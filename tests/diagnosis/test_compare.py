@@ -91,7 +91,7 @@ def test_a_right_port_is_not_accused(store, names):
         ({"c4": lambda x, w, b: conv(np.roll(x, 3, 1), w, b)}, "/c4", "channel_order"),
         ({"c3": lambda x, w, b: conv(x, WEIGHTS["/c2w"], b)}, "/c3", "wrong_tensor"),
         ({"c3": lambda x, w, b: conv(x, w, b) + x}, "/c3", "wrong_tensor"),
-        ({"add": lambda y, shortcut: y.clip(0) + shortcut}, "/sum", "saturated"),
+        ({"add": lambda y, shortcut: y.clip(0) + shortcut}, "/sum", "activation"),
         ({"r1": lambda y: y}, "/r1", "missing_step"),
         ({"add": lambda y, _: y}, "/sum", "missing_step"),
     ],
@@ -144,6 +144,16 @@ def words(comparison):
         ({"c3": lambda x, w, b: conv(x, after_a_header(w), b)}, "address in w is off by -32"),
         ({"c3": lambda x, w, b: conv(x, w, b) * GAMMA + b[:, None, None]}, "applied again"),
         ({"c3": lambda x, w, b: conv(x, w, 0 * b) * GAMMA}, "folded in is left out"),
+        ({"c4": lambda x, w, b: conv(x, w, b) * (np.arange(12) < 8)}, "olumns from 8 on"),
+        (
+            {"c3": lambda x, w, b: conv(x, w * (np.arange(72) < 68).reshape(8, 3, 3), b)},
+            "last 4 are left",
+        ),
+        (
+            {"c3": lambda x, w, b: np.dstack([conv(h, w, b) for h in np.dsplit(x, 2)])},
+            "5 rows high",
+        ),
+        ({"r1": lambda y: np.trunc(y.clip(0))}, "fractions"),
         ({"c0": lambda x, w, b: conv(x[:, :, ::-1], w, b)}, "upside down"),
     ],
 )
@@ -157,6 +167,20 @@ def test_a_mistake_some_convolutions_before_the_saved_tensor():
     outputs = port(c3=lambda x, w, b: conv(x, w[..., ::-1, ::-1], b))
     comparison = convlab.compare(MODEL, X, {name: outputs[name] for name in ("/r1", "/r5")})
     assert "At /c3: The filter is turned by 180 degrees" in words(comparison)
+
+
+@pytest.mark.parametrize(
+    ("wrong", "said"),
+    [
+        (lambda x, w, b: conv(x, w, 0.2 * b), "bias is multiplied by 0.2"),
+        (
+            lambda x, w, b: conv(x, w, b) / abs(w).max((1, 2, 3))[:, None, None] * abs(w[0]).max(),
+            "first filter's",
+        ),
+    ],
+)
+def test_an_int8_port_of_a_model_in_floats(wrong, said):
+    assert said in words(convlab.compare(MODEL, X, port(in_int8, c3=wrong)))
 
 
 def test_a_convolution_in_place():
@@ -180,7 +204,10 @@ def test_a_photo_that_is_prepared_in_another_way_and_a_softmax():
     mean, deviation = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
     pixels = np.float32(np.random.default_rng(1).integers(0, 256, X.shape) / 255)
     x, w, b = (pixels - mean) / deviation, WEIGHTS["/c0w"], WEIGHTS["/c0b"]
-    for said, seen in ("no mean subtracted", pixels), ("from -1 to 1", 2 * pixels - 1):
+    with_alpha = np.dstack([pixels[0].transpose(1, 2, 0), np.ones((10, 12))])
+    sheared = with_alpha.ravel()[: X.size].reshape(1, 10, 12, 3).transpose(0, 3, 1, 2)
+    photos = {"no mean subtracted": pixels, "from -1 to 1": 2 * pixels - 1}
+    for said, seen in (photos | {"with alpha": (sheared - mean) / deviation}).items():
         assert said in words(convlab.compare(MODEL, x, {"/r0": conv(seen, w, b).clip(0)}))
     nodes = [("GlobalAveragePool", ["x"], ["p"]), ("Flatten", ["p"], ["f"])]
     nodes.append(("Gemm", ["f", "w"], ["y"]))

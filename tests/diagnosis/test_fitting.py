@@ -121,6 +121,24 @@ def test_a_quantized_layer(said):
     assert said in words(convlab.diagnose(XQ, WQ, INTEGERS[said], BQ, padding=1))
 
 
+def test_pairs_of_products_that_saturate():
+    x, w = Quantized(np.uint8(X * 255), 1, 0), Quantized(np.int8(np.sign(W) * 120), 1, 0)
+    windows = np.lib.stride_tricks.sliding_window_view(x.values[0].astype(int), (3, 3), (1, 2))
+    products = np.einsum("cpqrs,kcrs->kpqrsc", windows, w.values).reshape(8, 10, 12, 27)
+    pairs = np.add.reduceat(products, range(0, 27, 2), -1).clip(-(2**15), 2**15 - 1)
+    assert "pmaddubsw" in convlab.diagnose(x, w, np.int32(pairs.sum(-1)[None])).text
+
+
+@pytest.mark.parametrize(
+    ("where", "said"),
+    [(np.s_[..., ::13], "bounds test of the columns"), (np.s_[..., 1::2], "each 2x2 tile")],
+)
+def test_where_an_unexplained_result_is_wrong(where, said):
+    got = port()
+    got[where] += np.random.default_rng(0).normal(size=got[where].shape)
+    assert said in words(convlab.diagnose(X, W, got, B, padding=1))
+
+
 def test_one_channels_huge_bias_excuses_no_error_in_the_others():
     bias, got = np.r_[2**31 - 10**6, BQ[1:]].astype(np.int32), integer_port(fill=90)
     got.values[:, 0] = 127

@@ -172,6 +172,11 @@ def narrow_sum(attempt: Attempt, case: Case) -> Variants:
         for running, how in totals.items():
             what = f"The total is kept in int16, which has too few bits, and {how}."
             yield Variant(attempt._replace(running=running), what, "Add the products in int32.")
+        if (zero := case.zero_points.get("x")) is not None:
+            what = "Pairs of uint8 * int8 products saturate in int16, as in x86's pmaddubsw."
+            fix = "Widen to 16 bits before you multiply, or keep the weights within 7 bits."
+            for unsigned in zero, zero + 128:
+                yield Variant(attempt._replace(running=Running(clip, None, unsigned)), what, fix)
 
 
 def _cast_after(inner: Reader, cast: Cast, *where: Array) -> Array:

@@ -1,5 +1,6 @@
 """Mistakes about what a window finds past an edge: of the image, or of a block's tile."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -23,8 +24,8 @@ def _both_ends(spec: Geometry) -> str:
     return f"Test both ends of each axis: {', '.join(tests)}."
 
 
-def _runs_on(tests_rows: bool, spec: Geometry, window: Gather) -> Gather:
-    """No column is tested: only the address within a plane, or only the row."""
+def _runs_on(tests_rows: bool, tests_plane: bool, spec: Geometry, window: Gather) -> Gather:
+    """No column is tested: only the row, the address within a plane, or both."""
     positions = [spec.position(axis, *at) for axis, at in enumerate(zip(*window[2:], strict=True))]
     shape, address = (spec.N, spec.C, *spec.image), 0
     for position, size in zip((*window.at[:2], *positions), shape, strict=True):
@@ -33,7 +34,7 @@ def _runs_on(tests_rows: bool, spec: Geometry, window: Gather) -> Gather:
     counts = address == address % np.prod(shape)
     if tests_rows:
         counts &= positions[-2] == positions[-2] % shape[-2]
-    else:
+    if tests_plane:
         counts &= (index[0] == window.at[0]) & (index[1] == window.at[1])
     return window._replace(at=index, counts=counts)
 
@@ -70,8 +71,9 @@ def border_mode(attempt: Attempt, case: Case) -> Variants:
         yield Variant(attempt._replace(border=NEGATIVE_INDEX), what, _both_ends(spec))
     if meant is ZERO and spec.rank > 1:
         what = "A column outside the image runs on into the neighbouring row of the buffer."
-        for tests_rows in (False, True) if attempt is case.intended else (False,):
-            changed = attempt._replace(detour=partial(_runs_on, tests_rows))
+        tests = (False, True), (True, False), (True, True)
+        for tested in tests if attempt is case.intended else tests[:1]:
+            changed = attempt._replace(detour=partial(_runs_on, *tested))
             yield Variant(changed, what, _both_ends(spec))
 
 
@@ -159,22 +161,27 @@ def guard(attempt: Attempt, case: Case) -> Variants:
         yield Variant(attempt._replace(detour=partial(_guarded, *limits)), what, _both_ends(spec))
 
 
-def _within_tile(tile: int, spec: Geometry, window: Gather) -> Gather:
+def _within_tile(tile: int, axes: Sequence[int], spec: Geometry, window: Gather) -> Gather:
     counts = window.counts
-    for position, output in zip(window.at[2:], window.outputs, strict=True):
-        counts = counts & (position // tile == output // tile)
+    for axis in axes:
+        counts = counts & (window.at[2 + axis] // tile == window.outputs[axis] // tile)
     return window._replace(counts=counts)
 
 
 @mistake(Stage.SUM, lesson=12, vague=True)
 def missing_halo(attempt: Attempt, case: Case) -> Variants:
     spec = attempt.spec
-    if spec.of != "forward" or attempt.detour or max(spec.stride) > 1:
+    if spec.of != "forward" or attempt.detour or max(spec.stride) > 1 or max(spec.taps) == 1:
         return
-    for tile in TILES if spec.rank > 1 else (*TILES, 64, 128, 256, 512, 1024):
-        if tile < max(spec.image) and max(spec.taps) > 1:
+    tiles = TILES if spec.rank > 1 else (*TILES, 64, 128, 256, 512, 1024)
+    kinds = {(tile, "pixels wide"): range(spec.rank) for tile in tiles}
+    if attempt is case.intended and spec.rank == 2:  # also in bands, as for a few threads
+        for tile in {*tiles, *(-(-spec.image[0] // parts) for parts in (2, 3, 4, 8))} - {1}:
+            kinds |= {(tile, "pixels wide"): range(2), (tile, "rows high"): range(1)}
+    for (tile, unit), axes in kinds.items():
+        if tile < max(spec.image):
             yield Variant(
-                attempt._replace(detour=partial(_within_tile, tile)),
-                f"A window reads zeros past the edge of its own tile, which is {tile} pixels wide.",
+                attempt._replace(detour=partial(_within_tile, tile, axes)),
+                f"A window reads zeros past the edge of its own tile, which is {tile} {unit}.",
                 "Load each tile with its halo: the pixels around it that its windows reach.",
             )

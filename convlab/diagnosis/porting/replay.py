@@ -21,9 +21,11 @@ PROPOSERS = (
     wrong_steps.of_pooling,
     wrong_steps.of_batch_norm,
     wrong_steps.extra_step,
+    wrong_steps.of_stored_type,
     wrong_tensors.of_inputs,
     wrong_tensors.of_weights,
     wrong_tensors.of_buffers,
+    wrong_tensors.of_unwritten,
     wrong_tensors.of_earlier_convolution,
     wrong_numbers.of_few_bits,
     wrong_numbers.of_int8,
@@ -47,7 +49,9 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
     if found is None:
         return None
     name, step, y = found
-    share = 0.5 if step.id == "narrow_operands" else 0.02  # the port may round them twice
+    share = 0.02  # of the error. It is more where the port has rounded in ways that we cannot see
+    if stretch.is_int8 or step.id == "narrow_operands":
+        share = 0.25 if stretch.is_int8 else 0.5
     if drift.error(got, y) > max(
         noise, drift.LEAST_MISTAKE, share * min(drift.error(got, right), 1)
     ):

@@ -66,7 +66,7 @@ class Comparison:
 
     def _wrong(self) -> str:
         place, layer = next(each for each in enumerate(self.layers) if each[1].name == self.first)
-        how = f"is off by {_share(layer.own_error)} of its values on the port's own input"
+        how = f"has an error of {_share(layer.own_error)} on the port's own input"
         if layer.own_error > 1000:
             is_shaped = self.diagnosis is not None and self.diagnosis._wrong is not None
             how = "has values that are huge or not finite" if is_shaped else "has another shape"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from convlab.core.layouts import Array
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import Stretch, WrongStep
 from convlab.diagnosis.precision import BFLOAT16, FLOAT16
@@ -28,6 +29,9 @@ def of_photo(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     blue_first = (pixels[:, ::-1] - MEAN) / DEVIATION
     what = "The photo's colours are in reverse order: blue, green, red. OpenCV reads them so."
     yield WrongStep(blue_first, "reversed_channels", what, "Reverse them before you normalise.")
+    for what, y in _read_with_gaps(np.moveaxis(pixels, 1, -1)).items():
+        fix = "Step through the photo by its own row pitch and bytes a pixel."
+        yield WrongStep((np.moveaxis(y, -1, 1) - MEAN) / DEVIATION, "input_layout", what, fix)
     others = {
         "have no mean subtracted, and are not divided by the deviation": pixels,
         "are not divided by 255": (pixels * 255 - MEAN) / DEVIATION,
@@ -44,6 +48,19 @@ def of_photo(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     for what, y in others.items():
         what = f"The photo's pixels {what}. So each input channel has a wrong scale or offset."
         yield WrongStep(y, "input_scale", what, PREPARE)
+
+
+def _read_with_gaps(photo: Array) -> dict[str, Array]:
+    """(N, H, W, 3) as it is seen by code that takes a buffer with spare bytes to have none."""
+    rows = photo.reshape(*photo.shape[:2], -1)
+    alpha = np.pad(photo, [(0, 0)] * 3 + [(0, 1)], constant_values=1)
+    buffers = {
+        "The photo has four bytes a pixel, with alpha, and is read as if it had three.": alpha
+    }
+    for spare in {-rows.shape[2] % (2**bits) for bits in range(2, 11)} - {0}:
+        what = f"Each row of the photo has {spare} spare bytes, which are read as pixels."
+        buffers[what] = np.pad(rows, [(0, 0), (0, 0), (0, spare)])
+    return {what: each.ravel()[: photo.size].reshape(photo.shape) for what, each in buffers.items()}
 
 
 def of_few_bits(stretch: Stretch, name: str) -> Iterator[WrongStep]:
@@ -78,6 +95,10 @@ def of_int8(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         what = f"Each output channel has a wrong scale. {what}"
         yield WrongStep(right * scale / scales, "channel_scale", what, fix)
         yield WrongStep((right - bias) * scale / scales + bias, "channel_scale", what, fix)
+    fix = "An int32 bias is the real one divided by x.scale * w.scale[k]."
+    yield WrongStep(right - bias, "bias", "The bias is left out, or has too small a scale.", fix)
+    (more,), y = stretch.fit(name, [bias])
+    yield WrongStep(y, "bias", f"The bias is multiplied by {number(1 + more, 2)}.", fix)
     integers = stretch.nodes[source].inputs[0] if "Dequ" in stretch.nodes[source].op else source
     held = stretch.port.get(integers, stretch.values[integers])
     if isinstance(held, Quantized) and (zero := int(held.zero_point)):

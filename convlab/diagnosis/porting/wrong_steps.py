@@ -67,7 +67,7 @@ def of_activation(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         what = "The activation comes before the shortcut is added, and not after."
         for a, b in permutations(before.inputs):
             y = stretch.redo(name, {node.inputs[0]: stretch[a]}) + stretch[b]
-            yield WrongStep(y, "saturated", what, "Add the shortcut first.")
+            yield WrongStep(y, "activation", what, "Add the shortcut first.")
     if node.op == "Clip":
         (slope,), y = stretch.fit(name, [np.minimum(x, 0)])
         what = f"The activation is a leaky ReLU, with a slope of {number(slope, 3)}."
@@ -81,12 +81,18 @@ def of_activation(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         yield WrongStep(x.clip(low, high), "activation", what, fix)
 
 
+def of_stored_type(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    if not stretch.is_int8 and (y := stretch[name]).dtype.kind == "f":
+        what = "The result is kept in an integer, which cuts off its fractions."
+        yield WrongStep(np.trunc(y), "truncated", what, "Give it a float type.")
+
+
 def extra_step(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     if stretch.nodes[name].op not in (*CONVOLUTIONS, "BatchNormalization", "Add"):
         return
     y, fix = stretch[name], "The model has none here. Remove it, or save the tensor before it."
     what = "Negative values become 0: a ReLU comes after this step, or is fused into it."
-    yield WrongStep(y.clip(0), "saturated", what, fix)
+    yield WrongStep(y.clip(0), "activation", what, fix)
     for what, function in AFTER_SCORES.items() if y.ndim == 2 else ():
         yield WrongStep(function(y), "activation", f"The scores go through {what}.", fix)
 
@@ -105,7 +111,7 @@ def of_shortcut(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     yield WrongStep(main, "missing_step", "The shortcut is not added.", fix)
     yield WrongStep(shortcut, "missing_step", "The shortcut overwrites the branch.", fix)
     what = "A ReLU comes before the shortcut is added."
-    yield WrongStep(main.clip(0) + shortcut, "saturated", what, fix)
+    yield WrongStep(main.clip(0) + shortcut, "activation", what, fix)
     others = {
         "A ReLU is applied to the shortcut.": main + shortcut.clip(0),
         "The shortcut is added twice.": main + 2 * shortcut,

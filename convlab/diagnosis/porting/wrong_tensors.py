@@ -7,6 +7,7 @@ import numpy as np
 from convlab.core.layouts import Array
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import NEAREST, Stretch, WrongStep
+from convlab.diagnosis.words import listed
 
 BUFFERS = "Check each pointer, and that no buffer is reused while its contents are still needed."
 LOADING = "Check the order, the names, the types and the offsets that the weights are loaded by."
@@ -124,6 +125,35 @@ def of_buffers(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         for written in c < k, is_behind, (c < k) | ((c == k) & is_behind):  # by the loops' order
             y = right - bias + stretch.redo(name, {source: stretch.got - x, weights: w * written})
             yield WrongStep(y, "in_place", what, "Give the result a buffer of its own.")
+
+
+def of_unwritten(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    """The rows, columns or channels in which the port's tensor is wrong were never written."""
+    right, got = stretch[name], stretch.got
+    if stretch.nodes[name].op not in (*CONVOLUTIONS, "Add", "Clip") or right.shape != got.shape:
+        return
+    difference = abs(got - stretch[stretch.names[-1]])
+    held = {"zeros": 0 * right}
+    for other in stretch.earlier(name, got.shape):
+        if other not in stretch.nodes[name].inputs:  # that would be another step's fault
+            held[f"the values of {other}"] = stretch[other]
+    if stretch.nodes[name].op in CONVOLUTIONS:
+        source = stretch.nodes[name].inputs[0]
+        held["the bias"] = stretch.redo(name, {source: 0 * stretch[source]})
+    tails = {}
+    for axis, noun in zip(range(1, got.ndim), ("channels", "rows", "columns"), strict=False):
+        errors = np.moveaxis(difference, axis, 0).reshape(got.shape[axis], -1).mean(1)
+        first = np.argmax(errors > errors[-len(errors) // 8 :].mean() / 8) or len(errors)
+        if axis > 1:  # rows that are wrong throughout stand out from those that only end wrongly
+            first = np.diff(errors).argmax() + 1
+        if first < len(errors):
+            tails[f"{noun} from {first} on"] = np.indices(got.shape, sparse=True)[axis] >= first
+    for where in (*([each] for each in tails), [*tails][-2:]):
+        for what, old in held.items() if where else ():
+            y = np.where(sum(tails[each] for each in where), old, right)
+            what = f"Its {listed(where)} are not computed. They hold {what}."
+            fix = "Round the number of blocks up, or add a loop for what is left after the last."
+            yield WrongStep(y, "unwritten_cells", what, fix)
 
 
 def _carried(sums: Array) -> dict[str, Array]:
