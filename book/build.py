@@ -23,6 +23,7 @@ ROOT = HERE.parent
 PARTS = {
     "Lessons": "notebooks/*.ipynb",
     "Assignments": "exercises/*/*.ipynb",
+    "Words": "notebooks/glossary.md",
     "Manual": "docs/*.md",
     "Project": "C*.md",  # CHANGELOG and CONTRIBUTING
 }

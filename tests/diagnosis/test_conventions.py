@@ -1,4 +1,4 @@
-"""Run the tables of docs/conventions.md, and diagnose the libraries' own results."""
+"""Run the tables of conventions in docs/interface.md, and diagnose the libraries' own results."""
 
 import re
 from functools import partial
@@ -12,7 +12,7 @@ from scipy import ndimage, signal
 import convlab
 from tests.problems import onnx_op
 
-PAGE = (Path(__file__).parents[2] / "docs" / "conventions.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "docs" / "interface.md").read_text(encoding="utf-8")
 CALLS = re.findall(r"^\| `(.*)` \| `(conv2d.*)` \|$", PAGE.split("## TensorFlow")[0], re.M)
 BORDERS = re.findall(r"^\| `([0a-d ]+)` \| (\w+) \| (\w+) \| (\w+) \| ?(\w*) \|$", PAGE, re.M)
 

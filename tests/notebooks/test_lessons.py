@@ -12,7 +12,7 @@ from tests.notebooks.pictures import assert_same_pictures, pictures
 
 ROOT = Path(__file__).parents[2]
 LESSONS = sorted((ROOT / "notebooks").glob("*.ipynb"))
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "notebooks/glossary.md", *sorted(ROOT.glob("docs/*.md"))]
 ASSIGNMENTS = sorted([*ROOT.glob("exercises/*/*.ipynb"), *ROOT.glob("solutions/*/*.ipynb")])
 # A cell's output may go unchecked only if the cell times something or examines the machine.
 MAY_VARY = re.compile(r"perf_counter\(|repeat\(|doctor\(\)|progress\(\)|bench\.measure|\blive\b")
