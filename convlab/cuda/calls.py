@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 from convlab.core.arrays import array_module, check_room
 from convlab.core.dtypes import DType
-from convlab.core.layouts import Array, is_channels_last, reorder
+from convlab.core.layouts import Array, Shape, is_channels_last, reorder
 from convlab.core.spec import ConvSpec, Operation
 from convlab.cuda import gpu
 from convlab.cuda.device import require_cupy
 from convlab.cuda.driver import relaxed_capture
 from convlab.cuda.executor import Executor
 from convlab.cuda.plans.planning import ARRAYS, HALVES, Problem, Unsuited, dense_strides
-from convlab.cuda.queues import CupyQueue, Form, TorchQueue
+from convlab.cuda.queues import CupyQueue, TorchQueue
 
 MOST_CALLS = 4096  # that are remembered
 ALGORITHMS = {"auto", *gpu.NAMES} - {"cuda:im2col"}  # cuBLAS would not follow PyTorch's stream
@@ -46,7 +46,7 @@ class PlannedCall(NamedTuple):
 
     execute: Executor
     names: tuple[str, str, str]  # by which the plan knows the two inputs and the result
-    result: Form
+    result: tuple[Shape, Shape, Any]  # its shape, strides and dtype
 
 
 _calls: dict[tuple[Any, ...], PlannedCall | None] = {}
@@ -75,7 +75,7 @@ def run(
     if not call:
         return None
     execute, (one, other, last), form = call
-    result, address = queue.empty(first, form), queue.address
+    result, address = queue.empty(*form), queue.address
     given = {one: address(first), other: address(second), last: address(result)}
     if bias is not None:
         given["bias"] = address(bias)
@@ -142,8 +142,7 @@ def _plan(library: Any, request: Callable[[], Request], forms: list[Any]) -> Pla
     if float32_dw:
         own_dtype = sys.modules["torch"].float32
     strides = tuple(step * unit for step in steps[result])
-    form = device, shapes[result], strides, own_dtype, True
-    return PlannedCall(execute, (names[0], names[1], result), form)
+    return PlannedCall(execute, (names[0], names[1], result), (shapes[result], strides, own_dtype))
 
 
 @cache

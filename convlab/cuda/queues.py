@@ -39,8 +39,7 @@ class CupyQueue:
         self.temporaries.append(memory)
         return memory
 
-    def empty(self, beside: Array, form: Form) -> Array:
-        _, shape, strides, dtype, _ = form
+    def empty(self, shape: Shape, strides: Shape, dtype: DType) -> Array:
         memory = self._allocate(math.prod(shape) * dtype.itemsize)
         return self.cupy.ndarray(shape, dtype, memory, strides)
 
@@ -70,23 +69,24 @@ class CupyQueue:
 
 
 class TorchQueue:
-    """The same for tensors. PyTorch's allocator looks after a graph's memory itself."""
+    """The same for tensors. PyTorch's allocator looks after a graph's memory itself.
+
+    These are the functions that torch.compile's own code calls. Their public forms are slow.
+    """
 
     address = methodcaller("data_ptr")
 
     def __init__(self) -> None:
         torch = self.torch = sys.modules["torch"]
-        self.device = torch._C._cuda_getDevice()  # the public forms of these two are slow
+        self.device = torch._C._cuda_getDevice()
         self.stream = torch._C._cuda_getCurrentRawStream(self.device)
+        self.empty = torch._C._dynamo.guards._empty_strided_cuda
         self.temporaries: list[Any] = []
 
     def scratch(self, size: int, dtype: DType) -> int:
-        tensor = self.torch.empty(size * dtype.itemsize, dtype=self.torch.uint8, device=self.device)
+        tensor = self.empty((size * dtype.itemsize,), (1,), self.torch.uint8)
         self.temporaries.append(tensor)
         return tensor.data_ptr()  # type: ignore[no-any-return]
-
-    def empty(self, beside: Any, form: Form) -> Any:
-        return beside.new_empty_strided(form[1], form[2], dtype=form[3])
 
     @staticmethod
     def on_device(device: int) -> Any:

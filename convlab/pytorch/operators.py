@@ -6,7 +6,9 @@ one function, `solve`, serves all three, and it is also its own gradient, to any
 w and y, and reads nothing but the shape, the type and the format of the one that is `wanted`.
 """
 
-from functools import partial
+import ast
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import compress
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -40,10 +42,10 @@ class Settings(NamedTuple):
     algorithm: Any  # an operator takes only a name
 
 
-SCHEMA = (
-    "(Tensor x, Tensor w, Tensor? y, Tensor? bias, bool transposed, int[] stride, int[] padding, "
-    "int[] output_padding, int[] dilation, int groups, bool channels_last, bool[] needs_grad, "
-    "bool or_auto, str algorithm) -> Tensor"
+TENSORS = "Tensor x, Tensor w, Tensor? y, Tensor? bias"
+SETTINGS = (
+    "bool transposed, int[] stride, int[] padding, int[] output_padding, int[] dilation, "
+    "int groups, bool channels_last, bool[] needs_grad, bool or_auto, str algorithm"
 )
 NAMES: dict[Role, str] = {"y": "convolution", "x": "input_gradient", "w": "weight_gradient"}
 OPERATIONS: dict[tuple[Role, bool], Operation] = {  # by what is wanted, and whether transposed
@@ -68,7 +70,7 @@ def solve(
         return getattr(torch.ops.convlab, NAMES[wanted])(x, w, y, bias, *settings)
     if torch.compiler.is_compiling():
         return torch.compiler.disable(solve)(wanted, x, w, y, bias, settings)
-    return _apply(wanted, x, w, y, bias, settings)
+    return _apply(_compute, wanted, x, w, y, bias, settings)
 
 
 def _needs_operator(x: Tensor, settings: Settings) -> bool:
@@ -88,50 +90,39 @@ def _needs_operator(x: Tensor, settings: Settings) -> bool:
 
 class _Solve(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
-    def forward(ctx: Any, wanted: Role, x: Tensor, w: Tensor, y: Tensor, *rest: Any) -> Tensor:
-        bias, settings = rest
+    def forward(ctx: Any, compute: Callable[..., Tensor], *arguments: Any) -> Tensor:
+        wanted, x, w, y, bias, settings = arguments
         rounded = w if wanted == "w" or w.dtype is x.dtype else w.to(dtype=x.dtype)
         ctx.wanted, ctx.settings = wanted, settings
         ctx.save_for_backward(x, w, y, rounded)
-        return _without_autograd(wanted, x, rounded, y, bias, settings)
+        return compute(wanted, x, rounded, y, bias, settings)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, ...]:
         """The result's gradient takes the result's place among the three."""
         x, w, y, rounded = ctx.saved_tensors
         wanted, settings = ctx.wanted, ctx.settings
-        _, needs_x, needs_w, needs_y, needs_bias, _ = ctx.needs_input_grad
+        _, _, needs_x, needs_w, needs_y, needs_bias, _ = ctx.needs_input_grad
         if wanted == "y":  # said here, a compiler writes it in this format, and saves the copy
             y = gradient.contiguous(memory_format=FORMATS[settings.channels_last])
         elif wanted == "x":
             x = gradient
         else:
             w = rounded = gradient
-        if torch.is_grad_enabled() or _needs_operator(gradient, settings):
-            run, rounded = solve, w if torch.is_grad_enabled() else rounded
-        else:  # as in training
-            run = _compute
-        return (
-            None,
+        run: Callable[..., Tensor] = solve if _needs_operator(gradient, settings) else _compute
+        if torch.is_grad_enabled():  # for gradients of gradients
+            run, rounded = solve, w
+        gradients = (
             run("x", x, rounded, y, None, settings) if needs_x and wanted != "x" else None,
             run("w", x, w, y, None, settings) if needs_w and wanted != "w" else None,
             run("y", x, rounded, None, None, settings) if needs_y and wanted != "y" else None,
             y.sum((0, 2, 3), dtype=w.dtype) if needs_bias and wanted == "y" else None,
-            None,
         )
+        return None, None, *gradients, None
 
 
 # Function.apply without its Python half, which serves only torch.func's transforms.
 _apply = super(torch.autograd.Function, _Solve).apply
-
-
-def _without_autograd(
-    wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
-) -> Tensor:
-    if _needs_operator(x, settings):
-        with torch._C._AutoDispatchBelowAutograd():
-            return solve(wanted, x, w, y, bias, settings)
-    return _compute(wanted, x, w, y, bias, settings)
 
 
 def _compute(
@@ -240,30 +231,44 @@ def _allocate(like: Tensor, shape: Any, channels_last: bool) -> Tensor:
     return torch.empty(shape, dtype=like.dtype, device=like.device, memory_format=memory)
 
 
-def _register(wanted: Role, name: str) -> None:
-    """Each function takes the operator's arguments. Its lists become tuples, which can be keys."""
+def _operator(wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
+    """Each of the three public operators. The dispatcher hands over lists, and keys need tuples."""
+    settings = Settings._make([tuple(each) if type(each) is list else each for each in rest])
+    return _Solve.apply(_dispatch, wanted, x, w, y, bias, settings)
 
-    def settings(arguments: tuple[Any, ...]) -> Settings:
-        return Settings._make([tuple(each) if type(each) is list else each for each in arguments])
 
-    def real(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        return _compute(wanted, x, w, y, bias, settings(rest))
+def _dispatch(
+    wanted: Role, x: Tensor, w: Tensor, y: Tensor, bias: Tensor, settings: Settings
+) -> Tensor:
+    """`_compute` as an operator, which is all that is left of a call in compiled code.
 
-    def fake(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        return _empty(wanted, x, w, settings(rest))
+    A small layer's time there is the host's. So this has no autograd, and one text in place of ten
+    arguments that the dispatcher would convert twice.
+    """
+    return torch.ops.convlab.compute(x, w, y, bias, repr((wanted, *settings)))
 
-    def with_autograd(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, *rest: Any) -> Tensor:
-        run = _Solve.apply if torch.is_grad_enabled() else _without_autograd
-        return run(wanted, x, w, y, bias, settings(rest))
 
-    tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order
-    _library.define(name + SCHEMA, tags=tags)
-    _library.impl(name, real, "CompositeExplicitAutograd")
-    # Compiled code comes in here. `register_autograd` would go through the dispatcher once more.
-    _library.impl(name, with_autograd, "Autograd")
-    torch.library.register_fake(f"convlab::{name}", fake, lib=_library)
+@cache
+def _parsed(call: str) -> tuple[Role, Settings]:
+    wanted, *settings = ast.literal_eval(call)
+    return wanted, Settings(*settings)
+
+
+def _real(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, call: str) -> Tensor:
+    wanted, settings = _parsed(call)
+    return _compute(wanted, x, w, y, bias, settings)
+
+
+def _fake(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, call: str) -> Tensor:
+    wanted, settings = _parsed(call)
+    return _empty(wanted, x, w, settings)
 
 
 _library = torch.library.Library("convlab", "DEF")
+_tags = torch.Tag.pt2_compliant_tag, torch.Tag.needs_fixed_stride_order
+_library.define(f"compute({TENSORS}, str call) -> Tensor", tags=_tags)
+_library.impl("compute", _real, "CompositeExplicitAutograd")
+torch.library.register_fake("convlab::compute", _fake, lib=_library)
 for _wanted, _name in NAMES.items():
-    _register(_wanted, _name)
+    _library.define(f"{_name}({TENSORS}, {SETTINGS}) -> Tensor", tags=_tags)
+    _library.impl(_name, partial(_operator, _wanted), "CompositeImplicitAutograd")

@@ -17,6 +17,10 @@
 
 __host__ __device__ constexpr Index ceil_div(Index a, Index b) { return (a + b - 1) / b; }
 
+// Some kernels take their tiles from the end. Whatever wrote the input most likely went forwards,
+// so its end is still in the L2 cache, and whatever reads the output will start at its beginning.
+__device__ inline unsigned last_first(unsigned tile, unsigned tiles) { return tiles - 1 - tile; }
+
 __device__ inline bool is_inside(Index row, Index column) {
     return 0 <= row && row < H && 0 <= column && column < W;
 }

@@ -21,7 +21,7 @@ struct Corner {
 // Where this block's tile starts. Neighbouring blocks share pixels, and find them in the cache.
 __device__ inline Corner tile_corner() {
     constexpr int ACROSS = ceil_div(FILTERS, TILE_FILTERS);
-    const int block = blockIdx.x;
+    const int block = last_first(blockIdx.x, gridDim.x);
     return {block / (ACROSS * G) * TILE_PIXELS, block % ACROSS * TILE_FILTERS, block / ACROSS % G};
 }
 

@@ -30,7 +30,7 @@ __device__ int first_channel(int square) {
 
 __device__ void produce(Stages& stages, const TensorMap& x, const TensorMap& dy, int steps) {
     for (int turn = 0; turn < steps; turn++) {
-        const int pixel = (first_step<STEP_PIXELS>(blockIdx.y) + turn) * STEP_PIXELS;
+        const int pixel = (blockIdx.y + turn * SPLITS) * STEP_PIXELS;
         auto [stage, full] = stages.wait_to_fill(turn, sizeof(Stage));
         UNROLL for (int i = 0; i < FILTER_SQUARES; i++)  // dy is mapped as (1, 1, N*P*Q, K)
             load_box(&stage.gradients[i], full, dy, 0, 0, pixel, first_filter() + 64 * i);
@@ -73,7 +73,8 @@ split_tma(const __grid_constant__ TensorMap x, const __grid_constant__ TensorMap
     Stages& stages = memory[0];
     if (threadIdx.x == CONSUMERS) stages.set_up();
     __syncthreads();
-    const int steps = first_step<STEP_PIXELS>(blockIdx.y + 1) - first_step<STEP_PIXELS>(blockIdx.y);
+    // The shares take the steps in turn, so all start where the data gradient ended: in the cache.
+    const int steps = ceil_div(ceil_div(PIXELS, STEP_PIXELS) - blockIdx.y, SPLITS);
     if (threadIdx.x < CONSUMERS) consume(stages, partials, steps);
     else if (threadIdx.x == CONSUMERS) produce(stages, x, dy, steps);
 }

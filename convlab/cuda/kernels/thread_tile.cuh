@@ -59,7 +59,7 @@ struct ThreadTile {
     __device__ ThreadTile() {
         constexpr int ACROSS = ceil_div(Q, TILE_W), DOWN = ceil_div(P, TILE_H);
         constexpr int DEEP = K / TILE_FILTERS;
-        const unsigned i = blockIdx.x * THREADS + threadIdx.x;
+        const unsigned i = last_first(blockIdx.x, gridDim.x) * THREADS + threadIdx.x;
         const unsigned place = CHANNELS_LAST ? i / DEEP : i;
         k0 = (CHANNELS_LAST ? i : i / (ACROSS * DOWN)) % DEEP * TILE_FILTERS;
         q0 = place % ACROSS * TILE_W;

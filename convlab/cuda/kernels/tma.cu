@@ -25,10 +25,12 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
+__device__ int first_pixel(int tile) { return last_first(tile, TILES) / FILTER_TILES * TILE_PIXELS; }
+
 __device__ void produce(Shared& shared, const TensorMap& x, const TensorMap& w) {
     unsigned turn = 0;
     for (int tile = blockIdx.x; tile < TILES; tile += gridDim.x) {
-        const int pixel0 = tile / FILTER_TILES * TILE_PIXELS;
+        const int pixel0 = first_pixel(tile);
         const int k0 = tile % FILTER_TILES * TILE_FILTERS;
         for (int step = 0; step < STEPS; step++, turn++) {
             const int s = step % S, r = step / S % R, c0 = step / (S * R) * 64;
@@ -47,7 +49,7 @@ __device__ void consume(Shared& shared, const Value* bias, const TensorMap& y) {
     Barrier& residual = shared.residuals[warpgroup];
     unsigned turn = 0;
     for (int tile = blockIdx.x, round = 0; tile < TILES; tile += gridDim.x, round++) {
-        const int pixel0 = tile / FILTER_TILES * TILE_PIXELS + my_pixel;
+        const int pixel0 = first_pixel(tile) + my_pixel;
         const int k0 = tile % FILTER_TILES * TILE_FILTERS + my_filter;
         if (ADDS_TO_Y && is_leader()) {
             expect_residual(residual, WIDTH);

@@ -30,7 +30,7 @@ struct Corner {
 };
 
 __device__ Corner corner_of(int tile) {
-    const int place = tile / FILTER_TILES;
+    const int place = last_first(tile, TILES) / FILTER_TILES;
     return {place / (ACROSS * DOWN), place / ACROSS % DOWN * TILE_H, place % ACROSS * TILE_W,
             tile % FILTER_TILES * TILE_FILTERS};
 }
