@@ -252,15 +252,15 @@ def _run(
         if (result := calls.run(first, second, bias, key, request)) is not None:
             return result
     arrays = {names[0]: first, names[1]: second, "bias": bias}
-    return _convert_and_run(operation, algorithm, check, padding_mode, **arrays)
+    return convert_and_run(operation, algorithm, check, padding_mode, **arrays)
 
 
 @keeps_cuda_tensors
-def _convert_and_run(
+def convert_and_run(
     operation: Operation,
     algorithm: AlgorithmLike,
     check: Callable[..., ConvSpec],
-    padding_mode: str,
+    padding_mode: str = "zeros",
     **arrays: ArrayLike | None,
 ) -> Array:
     """The route of every call on a CPU, and of those on a GPU whose arrays need some work first."""

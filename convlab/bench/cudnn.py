@@ -33,7 +33,7 @@ def convolution(spec: ConvSpec, x: Array, w: Array, tf32: bool) -> Call:
     """A call on the memory of these CuPy arrays."""
     import torch
 
-    images, filters = _image(spec, x), _filter(spec, w)
+    images, filters = _tensor(x, spec.layout), _tensor(w, spec.filter_layout)
     padding = spec.padding[0][0], spec.padding[1][0]
 
     def call() -> Any:
@@ -48,7 +48,7 @@ def gradient(operation: Operation, spec: ConvSpec, x: Array, w: Array, dy: Array
     """PyTorch takes all three arrays, though it reads only two. Channels last, it uses cuDNN."""
     import torch
 
-    arrays = _image(spec, dy), _image(spec, x), _filter(spec, w)
+    arrays = _tensor(dy, spec.layout), _tensor(x, spec.layout), _tensor(w, spec.filter_layout)
     padding = spec.padding[0][0], spec.padding[1][0]
     settings = spec.stride, padding, spec.dilation, False, (0, 0), spec.G
     wanted = [operation == "backward_data", operation == "backward_filter", False]
@@ -61,16 +61,11 @@ def gradient(operation: Operation, spec: ConvSpec, x: Array, w: Array, dy: Array
     return call
 
 
-def _image(spec: ConvSpec, array: Array) -> Any:
+def _tensor(array: Array, axes: str) -> Any:
+    """The same memory, with its axes in PyTorch's order."""
     import torch
 
-    return torch.from_dlpack(permute(array, spec.layout, "NCHW"))
-
-
-def _filter(spec: ConvSpec, array: Array) -> Any:
-    import torch
-
-    return torch.from_dlpack(permute(array, spec.filter_layout, "KCRS"))
+    return torch.from_dlpack(permute(array, axes, "NCHW" if "N" in axes else "KCRS"))
 
 
 @contextmanager

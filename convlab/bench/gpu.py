@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -21,7 +21,7 @@ from convlab.core.layouts import DEFAULT_FILTER_LAYOUT, Array, permute
 from convlab.core.spec import ConvSpec, Operation
 from convlab.cuda import gpu
 from convlab.cuda.compiler import compiled
-from convlab.cuda.device import require_cupy
+from convlab.cuda.device import card_name, require_cupy
 from convlab.cuda.plans.planning import ARRAYS, Problem, Unsuited
 from convlab.cuda.plans.steps import Plan
 from convlab.ops import conv2d, conv2d_backward_data, conv2d_backward_filter
@@ -98,7 +98,7 @@ def _run(cases: list[Workload], progress: bool) -> Run:
         cupy.get_default_memory_pool().free_all_blocks()
     nvrtc = ".".join(map(str, cupy.cuda.nvrtc.getVersion()))
     return Run(
-        card=cupy.cuda.runtime.getDeviceProperties(device.id)["name"].decode(),
+        card=card_name(device.id),
         date=datetime.date.today().isoformat(),
         versions={"CuPy": cupy.__version__, "NVRTC": nvrtc} | peers,
         batch=cases[0].spec.N,
@@ -131,8 +131,8 @@ def _time_case(case: Workload, plans: dict[str, Plan], with_cudnn: bool) -> Iter
 
     for algorithm, plan in plans.items():
         calls = [_convolve(case.operation, spec, algorithm, *pair) for pair in inputs]
-        capture = timing.no_graph if plan.name == "im2col" else timing.cupy_graph
-        found = measured(algorithm, calls, capture)
+        is_cublas = plan.name == "im2col"  # which CuPy refuses to capture
+        found = measured(algorithm, calls, nullcontext if is_cublas else timing.cupy_graph)
         if algorithm == "cuda":
             host = round(timing.host_microseconds(calls[0]), 1)
             found = replace(found, kernel=plan.name, host_microseconds=host)

@@ -53,12 +53,6 @@ def cupy_graph(work: Call) -> Iterator[Call]:
     del held_for_graphs[held:]
 
 
-@contextmanager
-def no_graph(work: Call) -> Iterator[Call]:
-    """For cuBLAS, which CuPy refuses to capture."""
-    yield work
-
-
 def host_microseconds(call: Call) -> float:
     """How long a warm call keeps the CPU busy."""
     times = []

@@ -1,8 +1,8 @@
 """Time a model's training step on stock PyTorch, and after `pytorch.swap`."""
 
 import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 from statistics import median
@@ -45,12 +45,12 @@ class Race:
             loss = torch.nn.functional.cross_entropy(model(self.x), self.labels)
         loss.backward()
 
-    def run(self, convolutions: bool = True) -> StepTiming:
-        """Time the steps, and in eager mode also their `convolutions` alone."""
+    def run(self) -> StepTiming:
+        """Time the steps, and in eager mode also their convolutions alone."""
         with torch.backends.cudnn.flags(enabled=True, benchmark=True):
             steps = _take_turns([partial(self.step, model) for model in self.models])
             layers: list[Any] = [None, None]
-            if convolutions and not self.compiled:
+            if not self.compiled:
                 layers = _take_turns([self._convolutions_alone(model) for model in self.models])
         return StepTiming(self.name, self.batch, self.dtype, self.compiled, *steps, *layers)
 
@@ -59,11 +59,16 @@ class Race:
 
     def _convolutions_alone(self, model: Any) -> Callable[[], None]:
         """Replays the step's convolutions and their gradients from a CUDA graph."""
-        with _inputs_of_convolutions(model) as calls, torch.no_grad(), self._autocast():
+        calls: list[tuple[Any, Any]] = []
+        with ExitStack() as hooks, torch.no_grad(), self._autocast():
+            for layer in model.modules():
+                if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+                    hook = layer.register_forward_pre_hook(lambda *call: calls.append(call))
+                    hooks.enter_context(hook)
             model(self.x)
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
-            for layer, x in calls:
+            for layer, (x, *_) in calls:
                 if x is not self.x:  # the photo needs no gradient
                     x = x.to(getattr(torch, self.dtype)).requires_grad_()
                 with self._autocast():
@@ -72,19 +77,6 @@ class Race:
                 torch.autograd.grad(y, wanted, y.detach())
         self.inputs += calls  # the graph reads them
         return graph.replay  # type: ignore[no-any-return]
-
-
-@contextmanager
-def _inputs_of_convolutions(model: Any) -> Iterator[list[tuple[Any, Any]]]:
-    calls: list[tuple[Any, Any]] = []
-    hooks = [
-        layer.register_forward_pre_hook(lambda layer, args: calls.append((layer, args[0])))
-        for layer in model.modules()
-        if isinstance(layer, torch.nn.Conv2d | torch.nn.ConvTranspose2d)
-    ]
-    yield calls
-    for hook in hooks:
-        hook.remove()
 
 
 def _take_turns(contenders: list[Callable[[], None]]) -> list[float]:

@@ -14,13 +14,13 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import torch
 
-import convlab.ops as ops
 from convlab.core.errors import ShapeError
 from convlab.core.layouts import Array
 from convlab.core.parsing import check_bias, conv_spec, transposed_spec
 from convlab.core.spec import Operation, output_size, span
 from convlab.cuda import calls
 from convlab.fallback import or_auto
+from convlab.ops import convert_and_run
 from convlab.pytorch.upcoming import upcoming_calls
 from convlab.tracing import Tensor
 
@@ -181,30 +181,14 @@ def _request(
 
 
 def _by_conversion(request: calls.Request, first: Tensor, second: Tensor, bias: Tensor) -> Array:
-    """Through convlab's public functions: on a CPU, or with an algorithm that runs there."""
+    """The route of `convlab.conv2d` on a CPU, or with an algorithm that runs there."""
     given = [tensor for tensor in (first, second, bias) if tensor is not None]
     if len(devices := {str(tensor.device) for tensor in given}) > 1:
         raise TypeError(f"The tensors must be on one device, not {' and '.join(sorted(devices))}.")
     if not first.is_cuda:  # such as on Apple's GPU
         first, second, bias = (t if t is None else t.cpu() for t in (first, second, bias))
-
-    # A transposed layer's output_padding may add rows and columns that no window reaches.
-    spec = request.spec
-    (top, bottom), (left, right) = spec.padding
-    unread = max(-bottom, 0), max(-right, 0)
-    options: dict[str, Any] = {"stride": spec.stride, "dilation": spec.dilation, "groups": spec.G}
-    options["padding"] = (top, max(bottom, 0)), (left, max(right, 0))
-    options["algorithm"] = request.algorithm
-    if request.operation == "backward_data":
-        if any(unread):
-            dx = ops.conv_transpose2d(first, second, output_padding=unread, **options)
-        else:
-            dx = ops.conv2d_backward_data(first, second, spec.input_shape, **options)
-        return dx if bias is None else torch.as_tensor(dx) + bias[:, None, None]
-    first = first[:, :, : spec.H - unread[0], : spec.W - unread[1]]
-    if request.operation == "forward":
-        return ops.conv2d(first, second, bias, **options)
-    return ops.conv2d_backward_filter(first, second, spec.filter_shape, **options)
+    operation, algorithm, spec, *_ = request
+    return convert_and_run(operation, algorithm, lambda *_: spec, input=first, w=second, bias=bias)
 
 
 def _empty(wanted: Role, x: Tensor, w: Tensor, settings: Settings) -> Tensor:

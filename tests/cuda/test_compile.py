@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from convlab.core.parsing import conv_spec
-from convlab.cuda.plans import choose, direct
+from convlab.cuda.plans import choose, first_rungs
 from convlab.cuda.plans.choose import UNFUSED
 from convlab.cuda.plans.planning import C_TYPES, Problem
 from convlab.cuda.plans.pools import pool
@@ -22,7 +22,7 @@ SPEC = conv_spec((2, 4, 9, 8), (6, 2, 3, 2), (2, 1), ((1, 0), (0, 2)), (1, 2), 2
 def direct_launch(operation, dtype):
     image = 2**33 if dtype == "float64" else 288  # one of them needs 64-bit indices
     steps = (image, 72, -8, 1), (12, 6, 2, 1), (192, 32, 8, 1)
-    return direct.plan(operation, Problem(SPEC, np.dtype(dtype), *steps, True)).launch
+    return first_rungs.direct(Problem(SPEC, np.dtype(dtype), *steps, True), H100, operation).launch
 
 
 # The kernels that serve a rung: which one, and in which task.

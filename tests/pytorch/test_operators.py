@@ -1,6 +1,8 @@
 """The operators under PyTorch's own checks, under torch.compile, and in training on a GPU."""
 
 import copy
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -100,3 +102,15 @@ def test_a_step_can_be_replayed_from_a_cuda_graph():
     x.normal_()
     graph.replay()
     torch.testing.assert_close(replayed, step(model, x, torch.bfloat16), rtol=0, atol=0)
+
+
+@pytest.mark.gpu
+def test_threads_that_meet_a_new_kernel_together():
+    def work(width):
+        x, w = (torch.ones(shape, device="cuda") for shape in [(1, 5, 9, width), (3, 5, 2, 2)])
+        start.wait(timeout=60)
+        return all(bool((pytorch.conv2d(x, w) == 20).all()) for _ in range(3))
+
+    start = threading.Barrier(4)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(work, [width for width in range(31, 37) for _ in range(4)]))

@@ -151,3 +151,11 @@ def test_a_data_parallel_replica_uses_its_own_weights(kind):
     replica = layer._replicate_for_data_parallel()
     replica.weight, replica.bias = torch.zeros_like(layer.weight), None
     assert not replica(x).any() and layer(x).any()
+
+
+@pytest.mark.parametrize("algorithm", ["naive", "im2col", "fft", "cuda_sim", by_taps])
+def test_output_padding_that_no_window_reaches(algorithm):
+    layer = nn.ConvTranspose2d(2, 3, 3, stride=3, output_padding=(2, 1))
+    x = torch.randn(2, 2, 4, 5)
+    right = results(layer, x)
+    torch.testing.assert_close(results(pytorch.swap(layer, algorithm), x), right, atol=1e-4, rtol=0)

@@ -9,7 +9,6 @@ from convlab.core.spec import ConvSpec, Operation
 from convlab.cuda.plans import (
     backward_data,
     backward_filter,
-    direct,
     few_channels,
     first_rungs,
     gemm,
@@ -80,7 +79,7 @@ def _gradient(operation: Operation, name: str, problem: Problem, card: Card) -> 
                 return planner("stem_wgmma", problem, card)
         with suppress(Unsuited):
             return planner(name, _with_whole_rows(problem), card)
-    return direct.plan(operation, problem)
+    return first_rungs.direct(problem, card, operation)
 
 
 def _with_whole_rows(problem: Problem) -> Problem:

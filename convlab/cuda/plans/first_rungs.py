@@ -1,9 +1,11 @@
 """Plan the first four rungs of the ladder, which work on any card."""
 
 import math
+from dataclasses import replace
 
-from convlab.cuda.plans import direct as direct_kernels
+from convlab.core.spec import Operation
 from convlab.cuda.plans.planning import (
+    ARRAYS,
     HALVES,
     INT_LIMIT,
     STATIC_SHARED_BYTES,
@@ -18,9 +20,19 @@ from convlab.cuda.plans.planning import (
 from convlab.cuda.plans.steps import Plan, Pointer, Product, Scratch, Step, after_repack, one_launch
 
 
-def direct(problem: Problem, card: Card) -> Plan:
+def direct(problem: Problem, card: Card, operation: Operation = "forward") -> Plan:
+    """The direct kernels take every setting, dtype and memory stride."""
     need(problem.w_is_plain, "a filter that is not turned round")
-    return direct_kernels.plan("forward", problem)
+    spec = problem.spec
+    if operation == "backward_filter":  # a block for each weight
+        threads = min(THREADS, 1 << (spec.N * spec.P * spec.Q - 1).bit_length())
+        blocks = math.prod(spec.filter_shape)
+    else:  # a thread for each element of the result
+        threads = THREADS
+        result_shape = spec.output_shape if operation == "forward" else spec.input_shape
+        blocks = ceil_div(math.prod(result_shape), threads)
+    launch = problem.launch(f"direct_{operation}", (blocks,), threads)
+    return replace(one_launch(launch, ARRAYS[operation]), name="direct")
 
 
 def coalesced(problem: Problem, card: Card) -> Plan:
