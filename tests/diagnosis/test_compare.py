@@ -153,6 +153,7 @@ def words(comparison):
             {"c3": lambda x, w, b: np.dstack([conv(h, w, b) for h in np.dsplit(x, 2)])},
             "5 rows high",
         ),
+        ({"c3": lambda x, w, b: conv(x, np.r_[w[:2], 0 * w[2:]], b)}, "144 of the filter's 576"),
         ({"r1": lambda y: np.trunc(y.clip(0))}, "fractions"),
         ({"c0": lambda x, w, b: conv(x[:, :, ::-1], w, b)}, "upside down"),
     ],

@@ -150,6 +150,8 @@ def of_unwritten(stretch: Stretch, name: str) -> Iterator[WrongStep]:
             tails[f"{noun} from {first} on"] = np.indices(got.shape, sparse=True)[axis] >= first
     for where in (*([each] for each in tails), [*tails][-2:]):
         for what, old in held.items() if where else ():
+            if what == "the bias" and "channels" in where[0]:
+                continue  # more likely their weights are missing, as `diagnose` will say
             y = np.where(sum(tails[each] for each in where), old, right)
             what = f"Its {listed(where)} are not computed. They hold {what}."
             fix = "Round the number of blocks up, or add a loop for what is left after the last."
