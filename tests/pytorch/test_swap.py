@@ -155,7 +155,7 @@ def test_a_data_parallel_replica_uses_its_own_weights(kind):
 
 @pytest.mark.parametrize("algorithm", ["naive", "im2col", "fft", "cuda_sim", by_taps])
 def test_output_padding_that_no_window_reaches(algorithm):
-    layer = nn.ConvTranspose2d(2, 3, 3, stride=3, output_padding=(2, 1))
-    x = torch.randn(2, 2, 4, 5)
+    layer = nn.ConvTranspose2d(2, 3, 3, stride=3, output_padding=(2, 1)).double()
+    x = torch.randn(2, 2, 4, 5, dtype=torch.float64)
     right = results(layer, x)
-    torch.testing.assert_close(results(pytorch.swap(layer, algorithm), x), right, atol=1e-4, rtol=0)
+    torch.testing.assert_close(results(pytorch.swap(layer, algorithm), x), right)
