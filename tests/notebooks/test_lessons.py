@@ -88,6 +88,8 @@ def test_links_within_the_project_resolve(page):
         name, _, anchor = link.partition("#")
         target = page.parent / name if name else page
         assert target.exists(), link
+        if page.suffix == ".ipynb":  # a learner's working folder has no manual
+            assert not target.resolve().is_relative_to(ROOT / "docs"), link
         if anchor:
             headings = re.findall(r"^#+ (.+)$", prose(target), re.MULTILINE)
             slugs = [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings]

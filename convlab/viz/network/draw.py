@@ -96,7 +96,8 @@ def _cell_text(layer: LayerRecord, at: Focus) -> str:
 
 def _table(layers: Sequence[LayerRecord], chosen: int) -> Drawing:
     titles, *lines, totals = table_lines(layers)
-    (page, title), rows = _paged("Layers", "layer", chosen, len(layers), ROWS), []
+    page, title = _paged("Layers", "layer", chosen, len(layers), ROWS)
+    rows = []
     most, width = max(layer.flops for layer in layers) or 1, sum(COLUMNS.values())
     for i in page:
         drawn = _line(lines[i])
@@ -124,7 +125,8 @@ def _line(texts: list[str], bold: bool = False) -> Drawing:
 
 def _paged(title: str, what: str, chosen: int, total: int, length: int) -> tuple[range, Drawing]:
     """The page of a list that holds the chosen item, and a heading with arrows to the others."""
-    page, parts = range(total)[chosen - chosen % length :][:length], [heading(title)]
+    start = chosen - chosen % length
+    page, parts = range(start, min(start + length, total)), [heading(title)]
     if len(page) < total:
         for arrow, to in ("<", page.start - 1), (">", page.stop):
             parts.append(box(Cell(PADDING, arrow, key=f"{what} {to % total}"), 22, 18))
