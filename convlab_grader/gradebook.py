@@ -158,7 +158,7 @@ def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[
         if file.runs[-1] not in other.runs:
             if not other.is_before(file):
                 rival = f"{other.name}, which {other.cause}" if other.cause else other.name
-                yield f"{file.name} may be the older: another download has {rival}"
+                yield f"{file.name} may be the older: another download has a different {rival}"
         elif other.cause and (not earned or (may_earn_more and earned < row.master.max_score)):
             yield f"{other.name} {other.cause}"
 

@@ -119,7 +119,7 @@ def _outcome(notebook: File, row: Row | None) -> str:
     if not row:
         return "is for an assignment that was not asked for"
     if notebook not in row.notebooks:
-        return "was replaced by a later download's"
+        return "was replaced by another download's"
     if row.status == UNFINISHED:
         return "is not graded yet"
     return "counts" if row.file is notebook else "was run, but another notebook counts"

@@ -107,6 +107,9 @@ def test_a_download_that_was_mended_in_place_counts_as_it_is_now(no_kernel, tmp_
         command(*words)
         statuses = {row["student"]: row["status"] for row in read_grades(tmp_path / "out")}
         assert statuses == {"ann": "graded", "jane": "graded", "test": "needs review"}
+    saved(tmp_path / "out", {"marks.csv": f"{HEADER}test,,belongs to,nobody,"})
+    command(*words)
+    assert [row["student"] for row in read_grades(tmp_path / "out")] == ["ann", "jane"]
 
 
 def test_an_upload_is_there_only_after_a_finished_run(grade_files, monkeypatch):
