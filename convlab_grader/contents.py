@@ -57,7 +57,8 @@ class File:
     sender: Sender = Sender()
     owner_doubt: str = ""  # why it is unclear whose it is
     name: str = ""  # as the student knows it
-    time: datetime | None = None
+    time: datetime | None = None  # as the download says
+    listed_time: datetime | None = None  # as a worksheet says, which may be about another file
     is_late: bool | None = None  # as the course system says
     extension: datetime | None = None  # granted in the course system
     runs: Sequence[int] = (0,)  # the numbers of the runs whose download held it

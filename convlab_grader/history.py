@@ -9,12 +9,11 @@ from typing import Any
 
 from convlab_grader.contents import File, Kind, Sender, identify
 from convlab_grader.files import write_whole
-from convlab_grader.layouts import MOODLE
 from convlab_grader.source import Master
 
 VERSION, INDEX = 2, "index.json"
 REMOVED = "is no longer in the download"
-TIMES = "time", "extension"
+TIMES = "time", "listed_time", "extension"
 SAVED = "place", "kind", "digest", "may_be_for", "owner_doubt", "name", "is_late", "runs", *TIMES
 
 Doubts = dict[str, list[str] | None]  # by `Row.work`. None stands for those of the first run
@@ -36,21 +35,21 @@ class History:
         """Return a download's files, and the earlier ones. No work is ever dropped."""
         self.downloads.append(str(download.resolve()))
         known = {key: file for file in earlier for key in _identities(file)}
-        again, unseen = set(), set()
+        same = {file: {known[key] for key in _identities(file) if key in known} for file in new}
         for file in new:
-            same = {known[key] for key in _identities(file) if key in known}
-            file.runs = sorted({len(self.downloads), *(run for each in same for run in each.runs)})
-            again |= same
-            unseen |= set() if same else {file.digest}
-        # The teacher may have mended a download in place, by moving or deleting files.
-        runs = {file.runs[-1] for file in again if file.master}
-        mended = {run for run in runs if self.downloads[run - 1] == self.downloads[-1]}
+            file.runs = sorted({len(self.downloads)}.union(*(old.runs for old in same[file])))
         now = {key for file in new for key in _identities(file)}
         now |= {(file.place, file.digest, None) for file in new}  # it was not recognised before
         kept = [file for file in earlier if now.isdisjoint(_identities(file))]
+        # The teacher may have mended a download in place, by moving or deleting files.
+        runs = {old.runs[-1] for file in new if file.master for old in same[file]}
+        mended = {run for run in runs if self.downloads[run - 1] == self.downloads[-1]}
+        added = [file for file in new if file.is_work and not same[file]]
+        digests, senders = {file.digest for file in added}, {file.sender for file in added}
         for file in [file for file in kept if file.runs[-1] in mended]:
             file.doubts += () if REMOVED in file.doubts else (REMOVED,)
-            if not file.is_work or file.digest in unseen:
+            was_moved = file.digest in digests and file.sender not in senders
+            if was_moved or not file.is_work:
                 kept.remove(file)
         return [*new, *kept]
 
@@ -107,7 +106,8 @@ def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> Fi
     file = File(**record, path=folder / record["digest"], is_kept=True)
     file.place, file.kind = tuple(file.place), Kind(file.kind)
     file.sender, file.doubts = Sender(**record["sender"]), tuple(file.doubts)
-    file.time, file.extension = (record[t] and datetime.fromisoformat(record[t]) for t in TIMES)
+    for name in filter(record.get, TIMES):
+        setattr(file, name, datetime.fromisoformat(record[name]))
     if file.kind is Kind.NOTEBOOK and not file.cause:
         identify(file, masters)
         if not file.master:
@@ -117,6 +117,6 @@ def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> Fi
 
 def _identities(file: File) -> list[Hashable]:
     """A file is the same if it lies in the same place, or its sender sent it at the same time."""
-    when = None if file.sender.layout == MOODLE else (file.time, file.is_late)  # not in its name
-    by_sender = file.sender, file.digest, when, *file.may_be_for
+    is_punctual = file.is_late is False  # only a file's name says so, and never a worksheet
+    by_sender = file.sender, file.digest, file.time, is_punctual, *file.may_be_for
     return [(file.place, file.digest, file.master), by_sender]

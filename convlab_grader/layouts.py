@@ -55,7 +55,7 @@ class Layouts:
     def find_senders(self, downloaded: Sequence[File], stated: str | None) -> list[File]:
         """Return the files that are somebody's. A team's is there once for each member."""
         titles = {name.lower(): name for name in (*SYSTEMS, GRADESCOPE)}
-        systems = [title for name, title in titles.items() if name == (stated or name).lower()]
+        systems = [titles[name] for name in titles if not stated or name == stated.lower()]
         files = _by_systems(downloaded, systems)
         if not stated and not self._is_canvas(files):
             files = _by_systems(downloaded, [system for system in systems if system != CANVAS])
@@ -85,9 +85,8 @@ class Layouts:
             return len(ids) > len(senders) / 2
         others = {file for file in files if file.kind is Kind.NOTEBOOK and not file.sender.layout}
         folders = [(file, name) for file in theirs for name in file.place[:-1]]
-        others |= {
-            f for f, name in folders if self.is_known(name) or group_key(name) in self.groups
-        }
+        others |= {file for file, name in folders if self.is_known(name)}
+        others |= {file for file, name in folders if group_key(name) in self.groups}
         is_one_each = len(ids) == len(senders) and (len(senders) > 1 or not _is_crowded(theirs))
         return len(theirs) > len(others) and is_one_each
 

@@ -166,13 +166,13 @@ class Roster:
                 [until] = extensions
                 extension = read_time(until) if until else None
                 time = read_time(self.cell(people[0], "handed in"))
-        if file.is_kept and file.time and time != file.time:
+        if file.is_kept and file.listed_time and time != file.listed_time:
             file.doubts += ("was handed in again, says the worksheet",)
             return
         if statuses[0].startswith("Draft"):
             file.doubts += ("is a draft, says the worksheet",)
         is_late = bool(re.search(r"\blate\b", statuses[0])) and not any(extensions)
-        file.time, file.extension, file.is_late = time, extension, is_late or None
+        file.listed_time, file.extension, file.is_late = time, extension, is_late or None
 
 
 def _listed(people: set[Student]) -> str:

@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 from convlab_grader.contents import File
-from convlab_grader.layouts import MOODLE
 from convlab_grader.ledger import digest
 from convlab_grader.marks_file import DAILY_PENALTY, DEADLINE, HANDED_IN, PENALTY
 from convlab_grader.score import Mark
@@ -46,17 +45,10 @@ class Row:
 
     @cached_property
     def notebooks(self) -> list[File]:
-        """Those that are run: all but those that a later download had another in place of.
-
-        Attempts whose names hold a time replace nothing.
-        """
+        """Those that are run. A new one replaces earlier downloads', unless they bear a time."""
         notebooks = [file for file in self.files if not file.cause]
         newest = max((file.runs[0] for file in notebooks), default=0)
-        return [
-            file
-            for file in notebooks
-            if file.runs[-1] >= newest or (file.time and file.sender.layout != MOODLE)
-        ]
+        return [file for file in notebooks if file.runs[-1] >= newest or file.time]
 
     @cached_property
     def work(self) -> str:
@@ -86,20 +78,19 @@ def lateness(row: Row, file: File, has_due_date: bool) -> Lateness:
     penalties = row.own if has_own else row.for_class
     once, daily = penalties.get(PENALTY, 0), penalties.get(DAILY_PENALTY, 0)
     # A student's `handed in` line is about the notebooks that have no time, or else the last.
-    latest = [each for each in row.notebooks if not each.time and each.is_late is not False]
-    latest = latest or [
-        each for each in row.notebooks if not any(map(each.is_before, row.notebooks))
-    ]
+    notebooks, sent = row.notebooks, file.time or file.listed_time
+    latest = [each for each in notebooks if not each.time and each.is_late is not False]
+    latest = latest or [each for each in notebooks if not any(map(each.is_before, notebooks))]
     stated = row.own.get(HANDED_IN) if file in latest else None
     is_unknown = file.is_late is None or bool(deadline and not has_due_date)
-    time = stated or file.time or (row.for_class.get(HANDED_IN) if is_unknown else None)
+    time = stated or sent or (row.for_class.get(HANDED_IN) if is_unknown else None)
 
     if deadline and time:
         days = math.ceil((time - deadline) / timedelta(days=1))
         if days <= 0:
             return Lateness()
         doubt = ""
-        if stated and len(latest) > 1 and not file.time and file.is_late is None:
+        if stated and len(latest) > 1 and not sent and file.is_late is None:
             doubt = f"{HANDED_IN!r} does not say which of the notebooks was late"
         note = "late by 1 day" if days == 1 else f"late by {days} days"
         return Lateness(note, once + daily * days, doubt)

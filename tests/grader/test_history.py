@@ -230,6 +230,26 @@ def test_an_older_download_saved_over_the_newer_one_needs_review(
             assert scores == ["", "" if is_alone else "4"]
 
 
+def test_a_classmates_equal_file_in_the_older_download_is_no_move(no_kernel, tmp_path):
+    newer = {"ann/p.ipynb": earning(0), "bo/p.ipynb": earning(4), "cy/p.ipynb": earning(8)}
+    for files in newer, newer | {"ann/p.ipynb": earning(9), "cy/p.ipynb": earning(0)}:
+        command("grade", saved(tmp_path / "in", files), "--out", tmp_path / "out")
+    statuses = [row["status"] for row in read_grades(tmp_path / "out")]
+    assert statuses == ["needs review", "graded", "needs review"]
+
+
+def test_a_worksheets_time_does_not_say_which_download_is_newer(grade_files):
+    worksheet = (
+        "Identifier,Full name,Status,Grade,Maximum Grade,Last modified (submission)\n"
+        "Participant 1,Ann,Submitted,,10,{} October 2026"
+    )
+    result = None
+    for day, score in (1, 9), (2, 3):
+        files = {"Ann_1_assignsubmission_file/p.ipynb": earning(score)}
+        result = grade_files(files, roster=worksheet.format(day), after=result)
+    assert result.outcomes == {"Ann": ("3", "needs review")}
+
+
 def test_an_older_notebook_does_not_replace_a_newer_file_that_cannot_be_read(grade_files):
     first = grade_files(ON_TIME | {"ann/p.ipynb": "{"}, roster=ROSTER)
     result = grade_files(ON_TIME, roster=ROSTER, after=first)
@@ -258,6 +278,8 @@ def test_a_file_marked_late_is_newer_than_one_that_is_not(grade_files):
     early, late = {"ann_1_11_p.ipynb": earning(3)}, {"ann_LATE_1_12_p.ipynb": earning(2)}
     assert grade_files(late, after=grade_files(early)).outcomes["ann"] == ("2", "graded")
     assert grade_files(early, after=grade_files(late)).outcomes["ann"] == ("3", "needs review")
+    same = dict.fromkeys(late, earning(3))
+    assert grade_files(early, after=grade_files(same)).outcomes["ann"] == ("3", "needs review")
 
 
 def test_a_run_that_stops_on_bad_input_sets_the_upload_aside(grade_files):
