@@ -19,7 +19,7 @@ from convlab_sim.memory import Memory
 from convlab_sim.program import Variable, load_program
 from convlab_sim.source import Options, Source, read
 from convlab_sim.threads import WARP, WARPGROUP, Batch
-from convlab_sim.trace import Trace, TracedArray
+from convlab_sim.trace import Trace
 from convlab_sim.translate import Translator
 
 MAX_THREADS = 2**20
@@ -141,7 +141,7 @@ class Launch:
         machine = self.machine(batch, Clocks(batch) if self.program.has_roles else None)
         memory = machine.memory
         memory.traced, machine.output = self.traced, self.output
-        memory.syncs_warps = self.program.syncs_warps and not memory.clocks  # which do that job
+        memory.syncs_warps = self.program.syncs_warps and not memory.clocks  # they order the warps
         machine.run(self.program.kernel, self.arguments, team)
         self.trace.tensor_multiplications += memory.tensor_multiplications
         return machine
@@ -180,14 +180,16 @@ class Launch:
             shape = () if buffer.by_value else (given.size,)
             array = Array(buffer.name, space, shape, given.itemsize, storages[place], buffer.const)
             array.maps, self.given[buffer] = buffer.maps, array
-
-        self.output, self.trace = [], Trace(self.name, self.shape.grid, self.shape.block)
-        self.traced: dict[Array, TracedArray] = {}
-        shapes = {array: buffer.array.shape for buffer, array in self.given.items()}
-        for array in [*shapes, *self.arrays] if self.counts else ():
-            if array.space != "literal":
-                self.traced[array] = self.trace.add(array, shapes.get(array, array.shape))
+        self._start_trace()
         self.arrays += self.given.values()
+
+    def _start_trace(self) -> None:
+        """An argument is counted in the shape that it was given in, and comes before a variable."""
+        self.output, self.trace = [], Trace(self.name, self.shape.grid, self.shape.block)
+        shapes = {array: buffer.array.shape for buffer, array in self.given.items()}
+        shapes |= {array: array.shape for array in self.arrays}
+        counted = [array for array in shapes if self.counts and array.space != "literal"]
+        self.traced = {array: self.trace.add(array, shapes[array]) for array in counted}
 
     def _variable(self, variable: Variable) -> Array:
         shape, itemsize = variable.type.shape_and_itemsize()

@@ -13,9 +13,10 @@ import numpy as np
 from benchmarks.estimate.launches import judged, recorded, source
 from convlab import bench
 from convlab.bench.layers import load_layers
-from convlab.cuda.estimated import H100, main_launch
+from convlab.cuda.estimated import main_launch
 from convlab.cuda.plans import choose
 from convlab.cuda.plans.planning import Problem
+from convlab.cuda.simulated import CARD
 from convlab_sim import estimate
 
 HOPPER = "cuda:wgmma", "cuda:tma", "cuda:tma_halo", "cuda:stem_wgmma"
@@ -47,7 +48,7 @@ def package():
             and (algorithm in HOPPER or layer in LAYERS)
         ):
             spec = replace(load_layers(64)[layer], layout="NHWC", filter_layout="KRSC")
-            plan = choose.plan(algorithm, Problem.dense(spec, np.dtype(dtype)), H100)
+            plan = choose.plan(algorithm, Problem.dense(spec, np.dtype(dtype)), CARD)
             if len(plan.steps) == 1:
                 label, launch = f"{algorithm} {layer} {dtype}", main_launch(plan, spec, dtype)
                 yield Case(label, (layer, dtype), launch, "H100", timing.microseconds)

@@ -8,18 +8,16 @@ import numpy as np
 from convlab.core.layouts import DEFAULT_FILTER_LAYOUT
 from convlab.core.spec import ConvSpec
 from convlab.cuda.plans import choose
-from convlab.cuda.plans.planning import Card, Problem
+from convlab.cuda.plans.planning import Problem
 from convlab.cuda.plans.steps import Plan
-from convlab.cuda.simulated import as_argument
+from convlab.cuda.simulated import CARD, as_argument
 from convlab_sim import Estimate, estimate
-
-H100 = Card(90, 132)
 
 
 def estimate_rung(rung: str, spec: ConvSpec, dtype: str, layout: str) -> Estimate:
     """Predict the time of the main launch of algorithm="cuda:RUNG"."""
     spec = replace(spec, layout=layout, filter_layout=DEFAULT_FILTER_LAYOUT[layout])
-    plan = choose.plan(f"cuda:{rung}", Problem.dense(spec, np.dtype(dtype)), H100)
+    plan = choose.plan(f"cuda:{rung}", Problem.dense(spec, np.dtype(dtype)), CARD)
     return estimate(*main_launch(plan, spec, dtype))
 
 

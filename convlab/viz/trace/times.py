@@ -86,7 +86,7 @@ def fingerprint(
 
     def size(value: object) -> object:
         if isinstance(value, TensorMap):
-            settings = value.box, value.swizzle, value.corners, value.stride
+            settings: Any = value.box, value.swizzle, value.corners, value.stride
             return [
                 np.ravel(each).tolist() for each in (value.array.shape, value.strides, *settings)
             ]
