@@ -66,26 +66,25 @@ def solve(
 
     Under autocast, w and the bias come as float32. They are rounded, but their gradients are not.
     """
-    if _needs_operator(x, settings):
+    if _is_traced(x) and isinstance(settings.algorithm, str):
         return getattr(torch.ops.convlab, NAMES[wanted])(x, w, y, bias, *settings)
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():  # an operator cannot hold a Python function
         return torch.compiler.disable(solve)(wanted, x, w, y, bias, settings)
     return _apply(_compute, wanted, x, w, y, bias, settings)
 
 
-def _needs_operator(x: Tensor, settings: Settings) -> bool:
-    """Whether a compiler, a transform or a fake tensor must see the call, and can.
+def _is_traced(x: Tensor) -> bool:
+    """Whether a compiler, a transform or a fake tensor must see the call as an operator.
 
     Other calls go round PyTorch's dispatcher, which takes longer than many a layer does.
     """
-    is_traced = (
+    return bool(
         torch.compiler.is_compiling()
         or type(x) is not torch.Tensor
         or x.is_meta
         or torch._C._len_torch_dispatch_stack()
         or torch._C._are_functorch_transforms_active()
     )
-    return bool(is_traced) and isinstance(settings.algorithm, str)
 
 
 class _Solve(torch.autograd.Function):  # type: ignore[misc]
@@ -109,7 +108,7 @@ class _Solve(torch.autograd.Function):  # type: ignore[misc]
             x = gradient
         else:
             w = rounded = gradient
-        run: Callable[..., Tensor] = solve if _needs_operator(gradient, settings) else _compute
+        run: Callable[..., Tensor] = solve if _is_traced(gradient) else _compute
         if torch.is_grad_enabled():  # for gradients of gradients
             run, rounded = solve, w
         gradients = (
@@ -226,8 +225,8 @@ def _dispatch(
 ) -> Tensor:
     """`_compute` as an operator, which is all that is left of a call in compiled code.
 
-    A small layer's time there is the host's. So this has no autograd, and one text in place of ten
-    arguments that the dispatcher would convert twice.
+    A small layer's time there is the host's. So this has no autograd, and its settings are one
+    text, which is parsed only once.
     """
     return torch.ops.convlab.compute(x, w, y, bias, repr((wanted, *settings)))
 
@@ -256,3 +255,15 @@ torch.library.register_fake("convlab::compute", _fake, lib=_library)
 for _wanted, _name in NAMES.items():
     _library.define(f"{_name}({TENSORS}, {SETTINGS}) -> Tensor", tags=_tags)
     _library.impl(_name, partial(_operator, _wanted), "CompositeImplicitAutograd")
+
+# Compiled code calls this overload on plain tensors, so there it too can go round the dispatcher.
+_overload = torch.ops.convlab.compute.default
+_through_dispatcher = _overload._op
+
+
+def _shortcut(x: Tensor, w: Tensor, y: Tensor, bias: Tensor, call: str) -> Tensor:
+    run = _through_dispatcher if torch.is_grad_enabled() or _is_traced(x) else _real
+    return run(x, w, y, bias, call)
+
+
+_overload._op = _shortcut

@@ -42,6 +42,25 @@ def test_a_swapped_model_compiles_to_one_graph_of_convlabs_operators(dynamic):
     assert [graph.count("convlab.convolution") for graph in graphs] == [8]
 
 
+def test_a_compiled_layer_under_autocast_gives_what_the_eager_one_does():
+    layer, x = (
+        pytorch.swap(nn.Conv2d(4, 6, 3, 2, 1)),
+        torch.randn(2, 4, 7, 9).to(memory_format=LAST),
+    )
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(results(compiled, x), results(layer, x), rtol=0, atol=0)
+
+
+def test_an_exported_model_and_one_in_inference_mode_run():
+    model, x = pytorch.swap(nn.Sequential(nn.Conv2d(4, 6, 3))), torch.randn(2, 4, 7, 9)
+    right, program = results(model, x), torch.export.export(model, (x,))
+    torch.testing.assert_close(results(program.module(), x), right)
+    with torch.inference_mode():
+        compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+        torch.testing.assert_close(compiled(x), right[0])
+
+
 def test_a_function_of_ones_own_runs_outside_the_graph():
     def doubled(x, w):
         return 2 * convlab.conv2d(x, w)
