@@ -1,6 +1,7 @@
 """A run's figures as text."""
 
 from collections.abc import Sequence
+from itertools import product
 
 from convlab.bench.figures import CUDNN, CUDNN_TF32, Figures, StepTiming, Timing
 
@@ -28,75 +29,57 @@ def summary(run: Figures) -> str:
 def rungs(run: Figures) -> str:
     """Every kernel that was timed by name."""
     parts = []
-    for dtype in run.flops_per_second:
-        for layout in LAYOUTS:
-            timed = [t.algorithm for t in run.timings if (t.dtype, t.layout) == (dtype, layout)]
-            if names := [name for name in dict.fromkeys(timed) if name.startswith("cuda:")]:
-                rows = [[f"{dtype}, {layout}, us", *(name.removeprefix("cuda:") for name in names)]]
-                rows += [
-                    [layer, *(_time(run.find(layer, dtype, name, layout)) for name in names)]
-                    for layer in run.layers
-                ]
-                parts.append(_aligned(rows))
+    for dtype, layout in product(run.flops_per_second, LAYOUTS):
+        rows = {layer: {f"{dtype}, {layout}, us": layer} for layer in run.layers}
+        for each in run.timings:
+            if (each.dtype, each.layout) == (dtype, layout) and each.algorithm.startswith("cuda:"):
+                rows[each.layer][each.algorithm.removeprefix("cuda:")] = _time(each)
+        if any(len(row) > 1 for row in rows.values()):
+            parts.append(_aligned(list(rows.values())))
     return "\n\n".join(parts)
 
 
 def steps(timings: Sequence[StepTiming]) -> str:
     """Training steps, and beside each the speed of its convolutions alone."""
-    rows = [["training step", "batch", "dtype", "mode", "PyTorch ms", "convlab ms", "speed"]]
-    rows[0] += ["convolutions' share", "their speed"]
+    rows = []
     for step in timings:
-        rows.append([step.model, str(step.batch), step.dtype])
-        rows[-1] += ["compiled" if step.compiled else "eager", f"{step.pytorch:.1f}"]
-        rows[-1] += [f"{step.convlab:.1f}", _speed(step.speed), "", ""]
+        row = {"training step": step.model, "batch": str(step.batch), "dtype": step.dtype}
+        row["mode"] = "compiled" if step.compiled else "eager"
+        row |= {"PyTorch ms": f"{step.pytorch:.1f}", "convlab ms": f"{step.convlab:.1f}"}
+        row["speed"] = _speed(step.speed)
         if (theirs := step.pytorch_convolutions) and (ours := step.convlab_convolutions):
-            rows[-1][-2:] = f"{theirs / step.pytorch:.0%}", _speed(theirs / ours)
+            row["convolutions' share"] = f"{theirs / step.pytorch:.0%}"
+            row["their speed"] = _speed(theirs / ours)
+        rows.append(row)
     return _aligned(rows)
 
 
 def _against_cudnn(run: Figures, dtype: str) -> str:
     speeds, channels_first = run.speeds(dtype), run.speeds(dtype, "NCHW")
-    header = [
-        "kernel",
-        "us",
-        "floor",
-        "cuDNN",
-        "speed",
-        "in NCHW",
-        "error",
-        "TF32 us",
-        "TF32 error",
-    ]
-    rows = [[dtype, *header]]
+    rows = []
     for layer in run.layers:
         if ours := run.find(layer, dtype):
-            tf32 = run.find(layer, dtype, CUDNN_TF32)
-            rows.append(
-                [
-                    layer,
-                    str(ours.kernel),
-                    _time(ours),
-                    f"{run.floor(layer, dtype):.1f}",
-                    _time(run.find(layer, dtype, CUDNN)),
-                    _speed(speeds.get(layer)),
-                    _speed(channels_first.get(layer)),
-                    f"{ours.error:.0e}",
-                    _time(tf32),
-                    f"{tf32.error:.0e}" if tf32 else "",
-                ]
-            )
+            row = {dtype: layer, "kernel": str(ours.kernel), "us": _time(ours)}
+            row["floor"] = f"{run.floor(layer, dtype):.1f}"
+            row["cuDNN"] = _time(run.find(layer, dtype, CUDNN))
+            row["speed"] = _speed(speeds.get(layer))
+            row["in NCHW"] = _speed(channels_first.get(layer))
+            row["error"] = f"{ours.error:.0e}"
+            if tf32 := run.find(layer, dtype, CUDNN_TF32):
+                row |= {"TF32 us": _time(tf32), "TF32 error": f"{tf32.error:.0e}"}
+            rows.append(row)
     if speeds:
-        means = _speed(run.mean_speed(dtype)), _speed(run.mean_speed(dtype, "NCHW"))
-        rows.append(["geometric mean", "", "", "", "", *means, "", "", ""])
+        best, in_nchw = _speed(run.mean_speed(dtype)), _speed(run.mean_speed(dtype, "NCHW"))
+        rows.append({dtype: "geometric mean", "speed": best, "in NCHW": in_nchw})
     return _aligned(rows)
 
 
 def _networks(run: Figures) -> str:
-    ours = run.networks[0]
-    rows = [[f"{ours.network}, float16", "us", "convlab's speed", "error"]]
+    ours, rows = run.networks[0], []
     for each in run.networks:
         speed = None if each is ours else each.microseconds / ours.microseconds
-        rows.append([each.by, f"{each.microseconds:.0f}", _speed(speed), f"{each.error:.0e}"])
+        row = {f"{ours.network}, float16": each.by, "us": f"{each.microseconds:.0f}"}
+        rows.append(row | {"convlab's speed": _speed(speed), "error": f"{each.error:.0e}"})
     return _aligned(rows)
 
 
@@ -108,9 +91,10 @@ def _speed(speed: float | None) -> str:
     return f"{speed:.2f}x" if speed else ""
 
 
-def _aligned(rows: Sequence[Sequence[str]]) -> str:
-    """Names to the left and figures to the right. A column with only a heading is left out."""
-    names, *columns = zip(*rows, strict=True)
+def _aligned(rows: Sequence[dict[str, str]]) -> str:
+    """Each row has its cells by heading. Names go to the left and figures to the right."""
+    headings = dict.fromkeys(heading for row in rows for heading in row)
+    names, *columns = ([heading, *(row.get(heading, "") for row in rows)] for heading in headings)
     padded = [[name.ljust(max(map(len, names))) for name in names]]
     padded += [[cell.rjust(max(map(len, c))) for cell in c] for c in columns if any(c[1:])]
     return "\n".join("  ".join(row).rstrip() for row in zip(*padded, strict=True))
