@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum, auto
+from itertools import product
 from pathlib import Path
 
 from convlab_grader.editions import edition_of
@@ -59,6 +60,9 @@ class File:
     name: str = ""  # as the student knows it
     time: datetime | None = None  # as the download says
     listed_time: datetime | None = None  # as a worksheet says, which may be about another file
+    stored: Sequence[
+        tuple[str, str]
+    ] = ()  # for each download: its clock, and the file's date by it
     is_late: bool | None = None  # as the course system says
     extension: datetime | None = None  # granted in the course system
     runs: Sequence[int] = (0,)  # the numbers of the runs whose download held it
@@ -80,7 +84,10 @@ class File:
         """Whether it is known to have come first. The order of the runs is no evidence."""
         if self.time and other.time:
             return self.time < other.time
-        return self.is_late is False and bool(other.is_late)
+        if {self.is_late, other.is_late} == {False, True}:
+            return bool(other.is_late)
+        pairs = [*product(self.stored, other.stored)]
+        return bool(pairs) and all(own[0] == its[0] and own[1] < its[1] for own, its in pairs)
 
 
 def identify(file: File, masters: Sequence[Master]) -> None:

@@ -14,7 +14,18 @@ from convlab_grader.source import Master
 VERSION, INDEX = 2, "index.json"
 REMOVED = "is no longer in the download"
 TIMES = "time", "listed_time", "extension"
-SAVED = "place", "kind", "digest", "may_be_for", "owner_doubt", "name", "is_late", "runs", *TIMES
+SAVED = (
+    "place",
+    "kind",
+    "digest",
+    "may_be_for",
+    "owner_doubt",
+    "name",
+    "is_late",
+    "runs",
+    "stored",
+    *TIMES,
+)
 
 Doubts = dict[str, list[str] | None]  # by `Row.work`. None stands for those of the first run
 
@@ -38,6 +49,7 @@ class History:
         same = {file: {known[key] for key in _identities(file) if key in known} for file in new}
         for file in new:
             file.runs = sorted({len(self.downloads)}.union(*(old.runs for old in same[file])))
+            file.stored = sorted({*file.stored}.union(*(old.stored for old in same[file])))
         now = {key for file in new for key in _identities(file)}
         now |= {(file.place, file.digest, None) for file in new}  # it was not recognised before
         kept = [file for file in earlier if now.isdisjoint(_identities(file))]
@@ -106,6 +118,7 @@ def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> Fi
     file = File(**record, path=folder / record["digest"], is_kept=True)
     file.place, file.kind = tuple(file.place), Kind(file.kind)
     file.sender, file.doubts = Sender(**record["sender"]), tuple(file.doubts)
+    file.stored = [(clock, date) for clock, date in file.stored]
     for name in filter(record.get, TIMES):
         setattr(file, name, datetime.fromisoformat(record[name]))
     if file.kind is Kind.NOTEBOOK and not file.cause:

@@ -163,11 +163,11 @@ def saved(root, files):
     return root
 
 
-def zip_of(files):
+def zip_of(files, day=1):
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, each in files.items():
-            archive.writestr(name, each)
+            archive.writestr(zipfile.ZipInfo(name, (2026, 10, day, 12, 0, 0)), each)
     return content.getvalue()
 
 

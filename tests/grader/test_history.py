@@ -1,5 +1,6 @@
 """Several runs into one folder. The scores are given, so no kernel runs."""
 
+import os
 import re
 import shutil
 
@@ -14,6 +15,7 @@ from tests.grader.submissions import (
     read_grades,
     read_upload,
     saved,
+    zip_of,
 )
 
 HEADER = "student,assignment,item,value,comment\n"
@@ -224,16 +226,43 @@ def test_an_older_download_saved_over_the_newer_one_needs_review(
     download, out = tmp_path / f"in{form}", tmp_path / "out"
     for number, content in enumerate([newer, earning(10), earning(10), newer, earning(10)]):
         saved(download, others | {"ann/p.ipynb": content})
+        if not form:  # as unzipping leaves it
+            os.utime(download / "ann/p.ipynb", (0, 2000 if content == newer else 1000))
         command("grade", download, "--out", out, "--roster", roster)
         if number:
             scores = [score for _, score in read_upload(out)[1:3]]
             assert scores == ["", "" if is_alone else "4"]
 
 
+@pytest.mark.parametrize("form", [".zip", ""])
+@pytest.mark.parametrize(
+    ("downloads", "uploaded"),
+    [
+        ([(1, 9), (2, 3)], "3"),
+        ([(1, 3), (2, 3), (3, 9), (3, 9)], "9"),
+        ([(2, 3), (1, 9)], ""),
+        ([(1, 9), (2, 3), (3, 9)], ""),
+    ],
+)
+def test_a_resubmission_with_a_later_date_needs_no_review(
+    no_kernel, tmp_path, form, downloads, uploaded
+):
+    roster = saved(tmp_path, {"roster.csv": ROSTER}) / "roster.csv"
+    download, out = tmp_path / f"in{form}", tmp_path / "out"
+    for day, score in downloads:
+        files = ON_TIME | {"ann/p.ipynb": earning(score)}
+        if form:
+            download.write_bytes(zip_of(files, day))
+        else:
+            os.utime(saved(download, files) / "ann/p.ipynb", (0, day * 86400))
+        command("grade", download, "--out", out, "--roster", roster)
+    assert read_upload(out)[1:3] == [["ann", uploaded], ["bo", "4"]]
+
+
 def test_a_classmates_equal_file_in_the_older_download_is_no_move(no_kernel, tmp_path):
     newer = {"ann/p.ipynb": earning(0), "bo/p.ipynb": earning(4), "cy/p.ipynb": earning(8)}
     for files in newer, newer | {"ann/p.ipynb": earning(9), "cy/p.ipynb": earning(0)}:
-        command("grade", saved(tmp_path / "in", files), "--out", tmp_path / "out")
+        command("grade", saved(tmp_path / "in.zip", files), "--out", tmp_path / "out")
     statuses = [row["status"] for row in read_grades(tmp_path / "out")]
     assert statuses == ["needs review", "graded", "needs review"]
 
