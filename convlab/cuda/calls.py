@@ -33,7 +33,7 @@ class Request(NamedTuple):
     """What a caller wants, with its arguments checked."""
 
     operation: Operation
-    algorithm: object
+    algorithm: Any
     spec: ConvSpec
     memory: str | None = None  # the order of the result's axes; by default, the first input's
     float32_dw: bool = False  # for PyTorch's autocast, whose weights stay float32
@@ -68,11 +68,13 @@ def run(
     if queue.device != (device := key[1][0]):
         with queue.on_device(device):
             return run(first, second, bias, settings, request)
-    if (call := _calls.get(key, False)) is False:
+    try:
+        call = _calls[key]
+    except KeyError:
         if len(_calls) >= MOST_CALLS:
             _calls.clear()
         call = _calls[key] = _plan(library, request, [form for form in key[1:] if form])
-    if not call:
+    if call is None:
         return None
     execute, (one, other, last), form = call
     result, address = queue.empty(*form), queue.address
