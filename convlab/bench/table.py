@@ -15,9 +15,10 @@ def summary(run: Figures) -> str:
         f"{rate / 1e12:.0f} TFLOP/s in {t}" for t, rate in run.flops_per_second.items()
     )
     parts = [f"{run.label}\n{versions}\nCeilings: {run.bytes_per_second / 1e12:.2f} TB/s, {rates}"]
-    parts += [_against_cudnn(run, dtype) for dtype in run.flops_per_second]
+    dtypes = dict.fromkeys(timing.dtype for timing in run.timings if timing.algorithm == "cuda")
+    parts += [_against_cudnn(run, dtype) for dtype in dtypes]
     for operation in run.gradients:
-        tables = (_against_cudnn(run.of(operation), dtype) for dtype in run.flops_per_second)
+        tables = (_against_cudnn(run.of(operation), dtype) for dtype in dtypes)
         parts += [f"conv2d_{operation}, channels last", *tables]
     if run.networks:
         parts.append(_networks(run))

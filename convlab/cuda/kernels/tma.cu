@@ -25,7 +25,9 @@ struct Shared {
 };
 static_assert(sizeof(Shared) <= SHARED_BYTES);
 
-__device__ int first_pixel(int tile) { return last_first(tile, TILES) / FILTER_TILES * TILE_PIXELS; }
+__device__ int first_pixel(int tile) {
+    return last_first(tile, TILES) / FILTER_TILES * TILE_PIXELS;
+}
 
 __device__ void produce(Shared& shared, const TensorMap& x, const TensorMap& w) {
     unsigned turn = 0;
