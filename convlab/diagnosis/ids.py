@@ -11,7 +11,10 @@ FITTED = {
 }
 
 # `compare` finds these by making them in the model.
-IN_A_MODEL = {"activation", "batch_norm", "missing_step", "pooling", "shortcut", "wrong_tensor"}
+IN_A_MODEL = {
+    *("activation", "batch_norm", "missing_step", "pooling", "printed_weights", "shortcut"),
+    "wrong_tensor",
+}
 
 # `examine` finds these in a function's products, where no entry of the catalogue fits.
 IN_THE_PRODUCTS = {

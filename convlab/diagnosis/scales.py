@@ -212,6 +212,8 @@ def _input_words(
         fix = (
             f"Sum over all {len(scales)} channels, also those after the last whole vector or tile."
         )
+        if np.array_equal(lost, np.flatnonzero(is_used)[: len(lost)]):  # the first ones
+            fix = "Add up the blocks of channels. With = for +=, each overwrites the one before."
         return ("loop_limit",), f"These input channels are left out: {runs(lost)}.", fix
     said = {}
     if is_reversed:

@@ -154,6 +154,7 @@ def words(comparison):
             "5 rows high",
         ),
         ({"c3": lambda x, w, b: conv(x, np.r_[w[:2], 0 * w[2:]], b)}, "144 of the filter's 576"),
+        ({"c3": lambda x, w, b: conv(x, w.round(4), b)}, "only 4 decimals"),
         ({"r1": lambda y: np.trunc(y.clip(0))}, "fractions"),
         ({"c0": lambda x, w, b: conv(x[:, :, ::-1], w, b)}, "upside down"),
     ],

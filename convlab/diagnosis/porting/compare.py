@@ -126,7 +126,9 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
         if found is not None and found.precision == "one step":
             remarks[name] = _other_rounding(stored(value), stored(right))
         elif found and isinstance(right, Quantized) and layers[tensor].own_error > noise + 0.03:
-            remarks[name] = "is right. The model's own result is not, as when a huge bias overflows"
+            remarks[name] = (
+                "is right, and the model's own result is not: look for a bias near 2**31"
+            )
     return Comparison((*layers.values(),), None, None, {k: v for k, v in remarks.items() if v})
 
 

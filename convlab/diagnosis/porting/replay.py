@@ -13,6 +13,7 @@ from convlab.diagnosis.porting import drift, wrong_numbers, wrong_steps, wrong_t
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import Stretch, WrongStep
 from convlab.diagnosis.result import Diagnosis, Explanation
+from convlab.diagnosis.words import listed
 
 PROPOSERS = (
     wrong_numbers.of_photo,
@@ -41,11 +42,13 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
     """
     got, last = stretch.got, stretch.names[-1]
     right = stretch.finish(last, stretch[last])
-    least, found = _miss(got, right) / 2, None
+    least, found, others = _miss(got, right) / 2, None, list[str]()
     as_good = min(least / 10, FLOAT32_NOISE * _miss(got, 0 * got))
     for name, step, y in _trials(stretch, diagnosed):
         if (miss := _miss(got, y)) * NEARLY_AS_GOOD + as_good < least:  # of equals, the first
-            least, found = miss, (name, step, y)
+            least, found, others = miss, (name, step, y), []
+        elif found and miss < least * NEARLY_AS_GOOD + as_good and step.id == found[1].id:
+            others.append(stretch.label(name))
     if found is None:
         return None
     name, step, y = found
@@ -56,7 +59,8 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
         noise, drift.LEAST_MISTAKE, share * min(drift.error(got, right), 1)
     ):
         return None
-    text = f"At {stretch.label(name)}: {step.what}\nFix: {step.fix}\n{see(PORTING_LESSON)}"
+    places = listed([*dict.fromkeys([stretch.label(name), *others])], "or")
+    text = f"At {places}: {step.what}\nFix: {step.fix}\n{see(PORTING_LESSON)}"
     return Diagnosis(
         "explained",
         explanations=(Explanation((step.id,), text),),

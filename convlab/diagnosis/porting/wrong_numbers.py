@@ -32,6 +32,9 @@ def of_photo(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     for what, y in _read_with_gaps(np.moveaxis(pixels, 1, -1)).items():
         fix = "Step through the photo by its own row pitch and bytes a pixel."
         yield WrongStep((np.moveaxis(y, -1, 1) - MEAN) / DEVIATION, "input_layout", what, fix)
+    signed = (pixels - (pixels > 0.5) * 256 / 255 - MEAN) / DEVIATION
+    what = "The photo's bytes are read as signed, so those from 128 on become negative."
+    yield WrongStep(signed, "narrow_operands", what, "Read them as uint8, or unsigned char.")
     others = {
         "have no mean subtracted, and are not divided by the deviation": pixels,
         "are not divided by 255": (pixels * 255 - MEAN) / DEVIATION,
@@ -40,7 +43,6 @@ def of_photo(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         "are divided by 255 twice": (pixels / 255 - MEAN) / DEVIATION,
         "are divided by 256, not 255": (pixels * 255 / 256 - MEAN) / DEVIATION,
         "are divided by 255 as integers": (np.floor(pixels + 0.001) - MEAN) / DEVIATION,
-        "are read as signed bytes": (pixels - (pixels > 0.5) * 256 / 255 - MEAN) / DEVIATION,
         "are normalised twice": (x - MEAN) / DEVIATION,
         "have the mean and the deviation exchanged": (pixels - DEVIATION) / MEAN,
         "get the means and deviations in reverse order": (pixels - MEAN[::-1]) / DEVIATION[::-1],
@@ -67,6 +69,11 @@ def of_few_bits(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     node = stretch.nodes[name]
     if node.op not in CONVOLUTIONS or len(node.inputs) < 2 or stretch.is_int8:
         return
+    for digits in 2, 3, 4:
+        for changed in node.inputs[1:2], filter(None, node.inputs[1:3]):
+            y = stretch.redo(name, {each: stretch[each].round(digits) for each in changed})
+            what = f"The weights have only {digits} decimals, as in a text file or a C header."
+            yield WrongStep(y, "printed_weights", what, "Print them with %.9g, or save the bytes.")
     for kind in FLOAT16, BFLOAT16:
         for how, cast in ("rounded", np.rint), ("cut, with no rounding,", np.trunc):
             operands = {each: kind.round(stretch[each], cast) for each in node.inputs[:2]}

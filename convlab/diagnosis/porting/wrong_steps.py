@@ -49,7 +49,7 @@ POOLINGS: dict[str, tuple[float, Callable[..., Array]]] = {
 POOLING_WORDS = (
     "Each window gives",
     "The window's size is",
-    "The padding before the image is",
+    "The width of the padding before the image is",
     "The result's size, which ceil_mode changes too, is",
 )
 ACTIVATION_OPS = "clip", "leakyrelu", "sigmoid", "hardsigmoid", "hardswish", "silu", "gelu", "tanh"

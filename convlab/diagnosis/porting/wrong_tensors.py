@@ -98,7 +98,7 @@ def of_earlier_convolution(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     for how, value in _relabelled(stretch[node.inputs[0]]).items():
         y = stretch.redo(name, {node.inputs[0]: value})
         yield WrongStep(y, "input_layout", f"The input {how}.", LAYOUTS)
-    for bias in filter(None, node.inputs[2:]):
+    for bias in filter(None, [] if stretch.is_int8 else node.inputs[2:]):  # see `of_int8`
         y = stretch.redo(name, {bias: 0 * stretch[bias]})
         yield WrongStep(y, "bias", "The bias is left out.", "Add it to each output of its channel.")
 
