@@ -10,8 +10,11 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
+from importlib import import_module
 from types import NoneType, SimpleNamespace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from convlab.core.arrays import array_module, check_room
 from convlab.core.dtypes import DType
@@ -100,16 +103,17 @@ def _plan(library: Any, request: Callable[[], Request], forms: list[Any]) -> Pla
     device, _, _, own_dtype, _ = forms[0]
     is_alike = all(form[0] == device and form[3] == own_dtype for form in forms)
     ranks = [len(form[1]) for form in forms]
-    is_float = str(own_dtype).removeprefix("torch.") in FLOATS
-    if not is_alike or not is_float or ranks not in ([4, 4], [4, 4, 1]):
+    dtype_name = str(own_dtype).removeprefix("torch.")
+    if not is_alike or dtype_name not in FLOATS or ranks not in ([4, 4], [4, 4, 1]):
         return None
     operation, algorithm, spec, memory, float32_dw, upcoming = request()
     if not isinstance(algorithm, str) or algorithm not in ALGORITHMS or spec.flip or spec.N == 0:
         return None
 
     *inputs, result = ARRAYS[operation]
-    dtype = library.numpy_dtype(own_dtype)
-    names, unit = inputs[: len(forms)], library.stride_unit(dtype)
+    import_module("ml_dtypes")  # it teaches NumPy the name "bfloat16"
+    dtype, names = np.dtype(dtype_name), inputs[: len(forms)]
+    unit = dtype.itemsize if library is CupyQueue else 1  # CuPy's strides count bytes
     steps = {
         name: tuple(step // unit for step in form[2])
         for name, form in zip(names, forms, strict=True)

@@ -5,8 +5,6 @@ import sys
 from operator import attrgetter, methodcaller
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from convlab.core.dtypes import DType
 from convlab.core.layouts import Array, Shape
 from convlab.cuda.driver import relaxed_capture
@@ -54,15 +52,6 @@ class CupyQueue:
         return sys.modules["cupy"].cuda.Device(device)
 
     @staticmethod
-    def numpy_dtype(dtype: DType) -> DType:
-        return dtype
-
-    @staticmethod
-    def stride_unit(dtype: DType) -> int:
-        """What a step of one element counts as in `describe`'s strides."""
-        return dtype.itemsize
-
-    @staticmethod
     def describe(array: Array) -> Form:
         data = array.data
         return data.device_id, array.shape, array.strides, array.dtype, data.ptr % VECTOR_BYTES == 0
@@ -91,16 +80,6 @@ class TorchQueue:
     @staticmethod
     def on_device(device: int) -> Any:
         return sys.modules["torch"].cuda.device(device)
-
-    @staticmethod
-    def numpy_dtype(dtype: Any) -> DType:
-        import ml_dtypes  # noqa: F401, it teaches NumPy the name "bfloat16"
-
-        return np.dtype(str(dtype).removeprefix("torch."))
-
-    @staticmethod
-    def stride_unit(dtype: DType) -> int:
-        return 1
 
     @staticmethod
     def describe(tensor: Any) -> Form:
