@@ -8,8 +8,7 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from convlab.commands.course import copy_course
-from convlab.commands.lab import FIRST_LESSON
+from convlab.commands.course import FIRST_LESSON, copy_course
 from convlab.core.folders import folder
 from tests.commands.test_progress import ANSWER, FIRST
 from tests.notebooks.test_shape import LONGEST_LINE
