@@ -116,12 +116,19 @@ def _scale(right: Array) -> float:
     return float(np.abs(right[np.isfinite(right)]).max(initial=0) or 1)
 
 
+def items_beside(got: Any, right: Any) -> list[tuple[Any, Any]]:
+    """Each item of a tuple beside the right one. Any other result is one item."""
+    if isinstance(right, tuple) and isinstance(got, tuple | list) and len(got) == len(right) > 0:
+        return list(zip(got, right, strict=True))
+    return [(got, right)]
+
+
 def wrong_part(got: Any, right: Any, tolerance: float) -> tuple[str, Any, Any]:
     """Of a tuple of arrays, the first that is wrong and a sentence that says which. Else all."""
-    if isinstance(right, tuple) and isinstance(got, tuple | list) and len(got) == len(right):
-        for place, (yours, wanted) in enumerate(zip(got, right, strict=True)):
-            if isinstance(wanted, np.ndarray) and not same(yours, wanted, tolerance):
-                return f"This is about item [{place}] of your result.", yours, wanted
+    for place, (yours, wanted) in enumerate(items_beside(got, right)):
+        is_item = wanted is not right and isinstance(wanted, np.ndarray)
+        if is_item and not same(yours, wanted, tolerance):
+            return f"This is about item [{place}] of your result.", yours, wanted
     return "", got, right
 
 

@@ -36,7 +36,7 @@ class Opaque:
 
 def as_data(value: Any) -> Any:
     """A copy made of None, numbers, strings, lists, tuples, dicts and arrays of numbers."""
-    if _count_values(value, MOST_VALUES) > MOST_VALUES:
+    if count_values(value, MOST_VALUES) > MOST_VALUES:
         return Opaque("<a huge value>", "huge", tuple(map(int, getattr(value, "shape", ()))))
     return _copied(value, MOST_DEPTH)
 
@@ -103,11 +103,11 @@ def _untagged(tagged: dict[str, Any]) -> Any:
 def is_huge(got: object, right: object) -> bool:
     if isinstance(got, Opaque):
         return got.kind == "huge"
-    most = MOST_SPARE_VALUES + 10 * _count_values(right, 10**9)
-    return _count_values(got, most) > most
+    most = MOST_SPARE_VALUES + 10 * count_values(right, 10**9)
+    return count_values(got, most) > most
 
 
-def _count_values(value: Any, most: int) -> int:
+def count_values(value: Any, most: int) -> int:
     """How many values a result holds, without looking at more than `most` of them."""
     count, waiting = 0, deque([value])
     while waiting and count <= most:

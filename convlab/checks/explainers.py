@@ -8,11 +8,12 @@ must make every case right. Where nothing is proved, the learner sees the sympto
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from convlab.checks import symptoms
-from convlab.checks.compare import same
+from convlab.checks.compare import items_beside, same
 from convlab.checks.convolutions import examined_convolution
 from convlab.checks.result import Failure
 from convlab.checks.trial import Cause, Evidence, result_of
@@ -21,17 +22,31 @@ SHORT_SEARCH = 0.35
 
 
 def declared_mistake(evidence: Evidence) -> Cause | None:
-    """A wrong version of the reference that gives the answer's result on every case."""
+    """A wrong version of the reference that gives the answer's result on every case.
+
+    Where the result is a tuple, each of its items may have a mistake of its own.
+    """
     exercise, trials = evidence.exercise, evidence.with_results
     if sum(not trial.is_right for trial in trials) < 1 + (len(trials) < len(evidence.trials)):
         return None
+
+    def differing(a: Sequence[Any], b: Sequence[Any]) -> set[int]:
+        """The items that differ in any case."""
+        pairs = (enumerate(items_beside(*pair)) for pair in zip(a, b, strict=True))
+        return {i for each in pairs for i, pair in each if not same(*pair, exercise.tolerance)}
+
+    got, right = [trial.got for trial in trials], [trial.right for trial in trials]
+    of_items: dict[int, Any] = {}
     for mistake in exercise.all_mistakes(trials[0].case):
         with suppress(Exception), np.errstate(all="ignore"):  # it may make no sense for a case
-            wrong = (result_of(mistake.gives, trial.number, trial.case) for trial in trials)
-            pairs = zip(trials, wrong, strict=True)
-            if all(same(trial.got, each, exercise.tolerance) for trial, each in pairs):
+            wrong = [result_of(mistake.gives, trial.number, trial.case) for trial in trials]
+            if not (unlike := differing(got, wrong)):
                 return Cause((mistake.id,), mistake.advice)
-    return None
+            if (spoiled := differing(wrong, right)) and not spoiled & unlike:
+                of_items.setdefault(min(spoiled), mistake)
+    texts = [f"Item [{item}]: {mistake.advice}" for item, mistake in sorted(of_items.items())]
+    ids = tuple(dict.fromkeys(mistake.id for mistake in of_items.values()))
+    return Cause(ids, "\n".join(texts)) if texts else None
 
 
 def wrong_line(evidence: Evidence) -> Cause | None:
@@ -70,32 +85,32 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
 def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     """The failure with the first cause that is proved.
 
-    A learner whose cause was found before the search for a line gets a short search as well. A
-    grader has a whole class to get through, so it searches only for want of a cause, and briefly.
+    A learner whose cause was found before the search for a line gets that search as well. A grader
+    has a whole class to get through, so it searches only for want of a cause, and briefly.
     """
-    evidence = replace(evidence, effort=SHORT_SEARCH) if is_graded else evidence
-    cause, has_searched = _first_cause(evidence)
-    effort = 0 if is_graded or has_searched else SHORT_SEARCH
-    if effort and failure.headline == "wrong shape" and cause.mistakes == ("output_size",):
-        cause, effort = Cause(cause.mistakes, ""), 1  # that is only the symptom again
-    slip = evidence.slip(effort, has_cause=bool(cause.text) and len(cause.mistakes) == 1) or cause
-    if len(cause.mistakes) > 1 and len(slip.mistakes) == 1:
-        cause = slip  # one wrong line says more than a list of its effects
-    lines = [*failure.advice.splitlines(), *slip.text.splitlines(), *cause.text.splitlines()]
+    cause, explainer = _first_cause(replace(evidence, effort=SHORT_SEARCH if is_graded else 1))
+    if not is_graded and explainer in EXPLAINERS[: EXPLAINERS.index(wrong_line)]:
+        # A declared mistake has its reason. An unlikely edit would only cancel its effect.
+        is_declared = explainer is declared_mistake
+        if slip := evidence.slip(SHORT_SEARCH if is_declared else 1, cause.text, is_declared):
+            # One wrong line says more than a list of its effects, or than the wrong shape again.
+            is_plain = len(cause.mistakes) == 1 and cause.mistakes != ("output_size",)
+            text = f"{cause.text}\n{slip.text}" if is_plain else slip.text
+            cause = cause._replace(text=text, fix=slip.fix)
     return replace(
         failure,
         mistakes=failure.mistakes or cause.mistakes,
-        advice="\n".join(dict.fromkeys(lines)),
+        advice=f"{failure.advice}\n{cause.text}".strip(),
         picture=cause.picture,
-        fix=slip.fix,
+        fix=cause.fix,
     )
 
 
-def _first_cause(evidence: Evidence) -> tuple[Cause, bool]:
-    """The cause, and whether the search for a line has had its turn."""
-    for place, explain in enumerate(EXPLAINERS):
+def _first_cause(evidence: Evidence) -> tuple[Cause, object]:
+    """The cause, and the explainer that has proved it."""
+    for explain in EXPLAINERS:
         # A result can be so strange that an explainer cannot read it. Then it has proved nothing.
         with suppress(ArithmeticError, LookupError, TypeError, ValueError):
             if cause := explain(evidence):
-                return cause, place >= EXPLAINERS.index(wrong_line)
-    return Cause((), ""), True
+                return cause, explain
+    return Cause((), ""), None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -108,6 +108,7 @@ class Kernel(Computation):
             result_on=result_on,
             may_search=seed == VISIBLE_SEED,
             run_with_room=run_with_room,
+            given="\n".join(_hand_out_cells()),
         )
         return replace(failure, explain=partial(explained, failure, evidence))
 
@@ -180,9 +181,11 @@ def _is_stub(source: str) -> bool:
     markers = source.count("YOUR CODE HERE")
     return markers > 0 and (
         markers == len(re.findall(r"\{\s*// YOUR CODE HERE\s*\}", source))
-        or any(
-            source.strip() in "".join(cell["source"])
-            for path in folder("exercises").glob("*/*.ipynb")
-            for cell in json.loads(path.read_bytes())["cells"]
-        )
+        or any(source.strip() in cell for cell in _hand_out_cells())
     )
+
+
+@cache
+def _hand_out_cells() -> list[str]:
+    notebooks = (json.loads(path.read_bytes()) for path in folder("exercises").glob("*/*.ipynb"))
+    return ["".join(cell["source"]) for notebook in notebooks for cell in notebook["cells"]]

@@ -19,7 +19,8 @@ T = TypeVar("T")
 TICK = 0.02  # seconds
 MOST_BYTES = 2**30
 MOST_PRINTED = 10_000  # characters
-PATIENT_WITH = ("importlib", "_frozen_importlib", "bdb", "_pydev")  # imports and debuggers
+# Imports, debuggers and the compiler of kernels.
+PATIENT_WITH = ("importlib", "_frozen_importlib", "bdb", "_pydev", "convlab_sim.program")
 
 
 class OverLimit(BaseException):
@@ -35,14 +36,14 @@ class TooLarge(OverLimit):
 
 
 class Watchdog:
-    """A thread that stops work after `seconds` of the processor's time, or 1 GB more memory.
+    """A thread that stops work after some seconds of the processor's time, or 1 GB more memory.
 
     A busy machine or a laptop that sleeps does not count against the work. If it only waits, it is
     charged a quarter of the time. One long call into C is stopped when it returns.
     """
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._used, self._watched = seconds, 0.0, threading.get_ident()
+    def __init__(self) -> None:
+        self._seconds, self._used, self._watched = 0.0, 0.0, threading.get_ident()
         self._caller: FrameType | None = None
         self._closed, self._lock = threading.Event(), threading.Lock()
 
@@ -53,9 +54,9 @@ class Watchdog:
     def __exit__(self, *_: object) -> None:
         self._closed.set()
 
-    def run(self, work: Callable[..., T], *arguments: Any) -> T:
+    def run(self, seconds: float, work: Callable[..., T], *arguments: Any) -> T:
         try:
-            self._used, self._caller = 0.0, sys._getframe()
+            self._seconds, self._used, self._caller = seconds, 0.0, sys._getframe()
             return work(*arguments)
         finally:
             self._caller = None
@@ -88,8 +89,8 @@ class Watchdog:
 
 
 def limited(work: Callable[[], T], seconds: float) -> T:
-    with Watchdog(seconds) as watchdog:
-        return watchdog.run(work)
+    with Watchdog() as watchdog:
+        return watchdog.run(seconds, work)
 
 
 class _Capped(io.TextIOBase):

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from convlab.checks.answer import Answer
 from convlab.checks.cases import Case
-from convlab.checks.data import BadReply
+from convlab.checks.data import BadReply, count_values
 from convlab.checks.limits import quietly
 from convlab.checks.result import Failure
 from convlab.checks.search import find_slip
 
 FRESH_SEEDS = 2**63, 2**63 + 1  # no test uses these
+FEWEST_VALUES = 3  # that an unlikely edit must put right
 
 
 def is_plain(setting: object) -> bool:
@@ -55,7 +56,8 @@ class Evidence:
     may_search: bool
     run_with_room: Callable[[list[Case]], list[Trial]] | None = None  # for a kernel
     bad_view: Failure | None = None
-    effort: float = 1  # for the search, as a share of its full time
+    given: str = ""  # code that the learner was handed, and so is not to blame
+    effort: float = 1  # for the search, as a share of its full work
 
     @property
     def first_wrong(self) -> Trial:
@@ -99,32 +101,39 @@ class Evidence:
         passes = any(trial.is_right for trial in self.trials)
         return list(filter(is_telling, self.checked[0].case)) if passes else []
 
-    def slip(self, effort: float, has_cause: bool = False) -> Cause | None:
+    def _wrong_values(self) -> int:
+        """How many values the different cases that fail have. Any edit of thousands may fit few."""
+        wrong = {repr(t.case): t.right for t in self.trials if not t.is_right}
+        return sum(count_values(right, FEWEST_VALUES) for right in wrong.values())
+
+    def slip(self, effort: float, clue: str = "", only_likely: bool = False) -> Cause | None:
         """The line or two that an edit can put right. `effort` is a share of the full search."""
         if not self.may_search or not effort:
             return None
-        exercise, first = self.exercise, self.first_wrong
-        tests = [(t.case, t.right) for t in sorted(self.checked, key=lambda t: t.is_right)]
-        rest = exercise.draw_cases(0)[len(tests) :] + self.fresh_cases
-        tests += [
-            (case, result_of(exercise.reference, number, case))
-            for number, case in enumerate(rest, len(tests))
-        ]
+        exercise, fault = self.exercise, self.first_wrong.failure
+        cases = exercise.draw_cases(0) + self.fresh_cases
+        tests = [(case, result_of(exercise.reference, i, case)) for i, case in enumerate(cases)]
+        passed = {place for place, trial in enumerate(self.trials) if trial.is_right}
         limits = [
             (case, [(each.used, result_of(each.limit, number, case)) for each in exercise.budgets])
             for number, case in enumerate(exercise.draw_cases(0))
             if getattr(exercise, "budgets", ())
         ]
+        clues = {
+            "hints": " ".join(exercise.hints),
+            "fault": fault.advice if fault else clue,
+            "settings": self.telling_settings,
+            "given": self.given,
+        }
         found = self.answer.apply(
             find_slip,
-            tests=tests,
+            tests=[tests[i] for i in sorted(range(len(tests)), key=passed.__contains__)],
             limits=limits,
             tolerance=exercise.tolerance,
-            hints=" ".join(exercise.hints),
-            fault=first.failure.advice or first.failure.headline if first.failure else "",
-            arguments=self.telling_settings,
+            clues=clues,
+            raises=bool(fault),
             effort=effort,
-            has_cause=has_cause,
+            only_likely=only_likely or self._wrong_values() < FEWEST_VALUES,
             launch=getattr(exercise, "launch", None),
         )
         try:

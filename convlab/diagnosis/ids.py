@@ -23,56 +23,232 @@ IN_THE_PRODUCTS = {
     *("relu", "scaled", "wrong_operator"),
 }
 
-# `check` finds these by editing the answer. Each has the reason that the learner is given, in which
-# `part` is what the edit changes, and `whole` the formula around it. None gives the edit away.
+# `check` finds these by editing the answer. After a slash comes a variety of the id. Each has the
+# reason that the learner is given: `part` is what the edit changes, `whole` the formula around it,
+# `needed` the variables that it brings in, and a letter what the edit's rule has matched.
 IN_A_LINE = {
-    "added_to_old_value": "It combines the new value with what was there before, and that old "
-    "value has no part in the right result.",
-    "brackets": "`{part}` groups its terms wrongly, so an operation reaches too many or too few.",
+    "added_to_old_value": "It keeps what `{a}` held before, and that old value has no part in the "
+    "right result.",
+    "brackets/after": "In `{part}`, `{b}` comes in after `{f}` has been applied, so `{f}` misses "
+    "it.",
+    "brackets/before": "In `{part}`, `{f}` is applied to `{b}` too, which must come in only "
+    "afterwards.",
+    "brackets/order": "`{part}` takes its two steps in the wrong order, and the order matters "
+    "here.",
+    "brackets/part": "`{part}` is grouped wrongly: `{b}` meets `{c}` first, and `{a}` is left out "
+    "of that step.",
+    "brackets/whole": "`{part}` is grouped wrongly: `{a}` meets `{b}` first, and the last step "
+    "acts on both.",
     "broadcast": "NumPy lines arrays up from their last axes, so `{part}` meets the wrong axis.",
-    "carried_sum": "This start value is set too seldom, so one sum is carried on into the next.",
-    "early_return": "This `return` comes too early: work that is still needed is never done.",
-    "extra_line": "This statement spoils a result that is right without it.",
-    "extra_term": "`{part}` has a part that does not belong in it.",
-    "fixed_number": "`{whole}` has a fixed number where the value depends on the case.",
+    "carried_sum": "This is set up only once for the whole loop of line {line}, so what one trip "
+    "puts into it is carried on into the next.",
+    "early_return": "Threads that return here never reach the barrier in line {line}, and never "
+    "do their share of the work before it.",
+    "early_return/loop": "This `return` is inside the loop of line {line}, so it ends that loop "
+    "on its first trip.",
+    "einsum": "The letter `{a}` in `{part}` pairs or sums the wrong axes.",
+    "einsum/order": "In `{part}`, `{a}` and `{b}` are not in the order of the axes that they "
+    "name.",
+    "extra_line": "This statement is one step too many: it spoils a result that is right without "
+    "it.",
+    "extra_term": "`{b}` has no part in what `{whole}` must give.",
+    "extra_term/factor": "`{part}` scales or cuts down a value that is right as it is: `{b}` has "
+    "no part here.",
+    "extra_term/item": "`{part}` has an item at one end that must not be used.",
+    "extra_term/step": "`{part}` takes a step too many: it changes a value that is right without "
+    "that step.",
+    "extra_term/test": "The condition `{b}` does not belong in this test, and decides some values "
+    "wrongly.",
+    "fixed_number": "`{whole}` has a fixed {part}, where the value must change with {needed}.",
     "fragment_order": "`{part}` is not how this tile lies in memory, so it is taken transposed.",
-    "guard": "The test `{part}` leaves out a bound, so an index outside its range gets through.",
+    "guard": "The test `{part}` has no upper bound for `{new}`, which gets through when it is "
+    "past its end.",
+    "guard/low": "The test `{part}` has no lower bound for `{new}`, which gets through when it is "
+    "negative.",
+    "guard/missing": "This statement has no guard, so it also runs when `{new}` is outside its "
+    "range.",
     "integer_sum": "The type `{part}` is too narrow for this value, and loses its fractions.",
-    "loop_exit": "This gives up the rest of the loop, where only one trip should be skipped.",
-    "misplaced_line": "This statement is in the wrong place: it runs too early, too late, or on "
-    "the wrong trips of a loop.",
-    "missing_argument": "The call `{part}` lacks an argument, and the default does not suit.",
-    "missing_axis": "`{part}` indexes too few axes, so one axis is not treated as it should be.",
+    "integer_sum/cast": "`{part}` casts to a type that cannot hold these values.",
+    "loop_exit": "`break` gives up the rest of the loop, where only one trip should be skipped.",
+    "loop_exit/never": "`continue` skips only one trip, and the loop goes on where it should end.",
+    "loop_exit/return": "`return` gives up the thread's whole work, where only one trip should be "
+    "skipped.",
+    "loop_limit/start": "`{part}` starts at 0, and that first trip is one too many.",
+    "loop_limit/step": "`{part}` goes in steps of 1, but its step must follow {needed}.",
+    "minus_zero": "`{part}` counts from the end only if it is negative. -0 is 0, so the slice is "
+    "then empty.",
+    "misplaced_line/early": "This runs too early: it must wait for line {line}, since one of the "
+    "two changes what the other uses.",
+    "misplaced_line/guarded": "This runs only if the test in line {line} lets it, but it must "
+    "always run.",
+    "misplaced_line/inside": "This runs on every trip of the loop in line {line}, but it must run "
+    "once.",
+    "misplaced_line/late": "This runs too late: line {line} must wait for it, since one of the "
+    "two changes what the other uses.",
+    "misplaced_line/outside": "This runs once, outside the loop of line {line}, but each trip "
+    "needs it.",
+    "missing_argument": "`{part}` is not given {needed}, and its default does not suit.",
+    "missing_argument/axis": "`{part}` is not told which axes to work on, and its default takes "
+    "the wrong ones.",
+    "missing_argument/dtype": "`{part}` takes a type that is too narrow for the values that it "
+    "must hold.",
+    "missing_argument/indexing": "`{part}` exchanges the first two axes, as it does by default.",
+    "missing_argument/keepdims": "`{part}` drops an axis, so its result lines up with the wrong "
+    "axis afterwards.",
+    "missing_argument/padding": "`{part}` has no padding, so its output shrinks.",
+    "missing_axis": "`{part}` has too few indices, so they act on the wrong axes.",
+    "missing_axis/whole": "`{b}` picks a part of an axis, where all of that axis is needed.",
     "missing_barrier": "After this statement the threads go on without waiting for each other, so "
     "one uses shared memory while another is not done with it.",
-    "missing_factor": "`{part}` is used as it is, but must be multiplied or divided first.",
+    "missing_barrier/warp": "`{part}` waits only for one warp, and other warps use this shared "
+    "memory too.",
+    "missing_factor": "`{part}` is used as it is, but must be scaled: a factor that comes from "
+    "{needed} is missing.",
+    "missing_factor/division": "`{part}` is used as it is, but must first be divided by a number "
+    "that comes from {needed}.",
+    "missing_factor/large": "`{part}` is twice what it should be.",
+    "missing_factor/small": "`{part}` is half of what it should be: it counts once what comes "
+    "twice.",
     "missing_step": "`{part}` is used as it is, but needs one more operation first.",
-    "missing_term": "`{whole}` lacks a term.",
-    "missing_wait": "After this statement, nothing makes sure that the copies have arrived: they "
-    "must be committed, and then waited for.",
-    "narrow_operands": "`{part}` keeps the type of the input, which is too narrow for the result.",
-    "no_copy": "An array here shares its memory with another, and needs memory of its own.",
-    "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's end.",
-    "no_zeros": "Where this test fails nothing is stored, but that cell is still read in a sum.",
-    "not_clamped": "`{part}` can leave its range, and nothing stops it at the edge.",
-    "not_updated": "When a trip of the loop ends here, a variable that the next trip needs still "
-    "has its old value.",
-    "off_by_one": "`{whole}` is off by one.",
-    "overwritten_sum": "Each trip overwrites what the earlier ones stored, where all should count.",
-    "reset_in_loop": "This sets the total back inside a loop, so what was added before is lost.",
+    "missing_step/crop": "`{part}` runs on past the part that is wanted, and nothing cuts it off.",
+    "missing_step/mask": "`{part}` is passed on everywhere, even where {needed} is not positive.",
+    "missing_step/power": "`{part}` is used in the wrong power: a square or a root is missing.",
+    "missing_step/rounding": "`{part}` still has its fraction, which is not rounded as it must "
+    "be.",
+    "missing_step/sign": "`{part}` can be negative, and here only its size counts.",
+    "missing_step/sum": "The values of `{part}` are kept apart, and never added up.",
+    "missing_term": "`{whole}` lacks a term, which comes from {needed}.",
+    "missing_wait": "Nothing waits for the copies after this statement, so they are read before "
+    "they arrive.",
+    "missing_wait/commit": "The copies up to here are not committed, and a wait covers only "
+    "committed copies.",
+    "missing_wait/group": "When this test fails, no group is committed. The wait then takes the "
+    "copies that are needed now for the newest group, and leaves them in flight.",
+    "narrow_operands": "`{part}` keeps its type, which is too narrow for what is computed from "
+    "it.",
+    "narrow_operands/all": "The arguments keep their type, which is too narrow for what is "
+    "computed from them.",
+    "narrow_operands/type": "The type `{part}` cannot hold all of these values, so some wrap "
+    "around or are rounded.",
+    "no_copy": "`{part}` is used without a copy, so writing into one array also changes another.",
+    "no_copy/arguments": "It writes into an argument, whose old values are still needed.",
+    "no_copy/in_place": "This changes `{a}` in place, so it keeps its type and shape, and every "
+    "other name for that array sees the change.",
+    "no_copy/repeated": "`{part}` repeats one object, so writing into one item changes them all.",
+    "no_copy/sequence": "`{part}` is changed or used up, and is needed again as it was.",
+    "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's "
+    "end.",
+    "no_remainder/whole": "When nothing is left over, `{part}` is a whole `{m}`, though none is "
+    "missing.",
+    "no_zeros": "Where this test fails nothing is stored, but that cell must hold a zero.",
+    "not_clamped": "`{part}` can pass the end of its range, and nothing stops it there.",
+    "not_clamped/cast": "`{a}` can be outside the range of its new type, and then wraps around.",
+    "not_clamped/low": "`{part}` can be negative, and nothing stops it at 0.",
+    "not_updated": "This loop never updates `{a}`, so each trip starts from its old value.",
+    "off_by_one/large": "`{part}` is 1 too large, as when a count is taken for the last index, or "
+    "for the gaps between its items.",
+    "off_by_one/less": "`{part}` takes 1 away from a value that is right as it is, and so falls "
+    "one short.",
+    "off_by_one/more": "`{part}` adds 1 to a value that is right as it is, and so goes one too "
+    "far.",
+    "off_by_one/small": "`{part}` is 1 too small, as when one end of a range is not counted.",
+    "one_trip": "Each thread does this at most once, but there are more cells than threads, so "
+    "the rest are never filled.",
+    "output_shape": "`{part}` has the right values, but not the right number of axes.",
+    "overwritten_sum": "Each trip overwrites what the earlier ones left in `{a}`, where all "
+    "should count.",
+    "overwritten_sum/indices": "With arrays of indices, `+=` adds only once to each place, even "
+    "if it is listed several times.",
+    "overwritten_sum/once": "This overwrites `{a}`, whose old value should count too.",
+    "padded_all_axes": "With one number, `np.pad` pads every axis: the images and the channels "
+    "too.",
+    "repeated_terms": "`{part}` lists some items more than once.",
+    "reset_in_loop": "This sets the total back on every trip of the loop in line {line}, so what "
+    "was added before is lost.",
+    "reshaped": "A reshape moves no value. Here the values lie with their axes in another order "
+    "than the new shape has, so they are scrambled.",
     "rounded_down": "`{part}` rounds down, which drops the last, partly filled piece.",
-    "shifted_slice": "The slice `{part}` starts in the wrong place: it lacks an offset.",
-    "start_value": "The total does not have the right value before its first term comes.",
-    "swapped_axes": "`.x` and `.y` have changed places, so each counts along the other's axis.",
-    "swapped_names": "Two things have changed places in `{whole}`.",
+    "rounded_down/fraction": "`{part}` drops a fraction that counts.",
+    "rounded_up": "`{part}` rounds up, where a partly filled piece must not count.",
+    "rounded_up/always": "`{part}` adds a piece even when the division leaves nothing over.",
+    "shifted_slice": "The slice `{part}` lies in the wrong place: it lacks an offset, which comes "
+    "from {needed}.",
+    "span": "`{part}` counts a whole gap after the last item too. Only the gaps between items "
+    "count.",
+    "start_value": "`{a}` is never set to zero, so the sum starts from whatever it happens to "
+    "hold.",
+    "start_value/array": "`{part}` does not give zeros, and some cells rely on starting as zero.",
+    "swapped_axes": "`.x` and `.y` are mixed up, so threads or blocks are counted along the wrong "
+    "axis.",
+    "swapped_names": "`{a}` and `{b}` have changed places, so each is used for what the other "
+    "stands for.",
     "true_division": "`{part}` keeps a fraction, but a size or an index is a whole number.",
-    "wrong_comparison": "The comparison `{part}` decides some values the wrong way.",
-    "wrong_function": "`{part}` computes something other than what the task asks for here.",
-    "wrong_number": "A number in `{whole}` is wrong.",
-    "wrong_operator": "`{part}` combines its values with the wrong operation.",
-    "wrong_order": "`{part}` is used with its items or axes in the wrong order.",
-    "wrong_sign": "A sign in `{whole}` is wrong, so a term moves the value the wrong way.",
+    "truncated": "The cast in `{part}` cuts the fraction off, where the nearest whole number is "
+    "needed.",
+    "wrong_axis": "`{whole}` takes the wrong axis.",
+    "wrong_comparison": "`{part}` tests for the wrong thing, so it decides some values the wrong "
+    "way.",
+    "wrong_comparison/exact": "`{part}` asks for equal bits, and floats differ by their rounding.",
+    "wrong_comparison/loose": "`{part}` also holds when its sides are equal, so it takes in one "
+    "value too many.",
+    "wrong_comparison/strict": "`{part}` fails when its sides are equal, so it misses the value "
+    "on the boundary.",
+    "wrong_function": "`{part}` does something other than what the task asks for here.",
+    "wrong_function/largest": "`{part}` keeps only the largest, and that is not the value that "
+    "counts here.",
+    "wrong_function/mean": "`{part}` takes an average, which the task does not ask for here.",
+    "wrong_function/repeat": "`{part}` repeats each item where it stands, and not the whole run "
+    "of them.",
+    "wrong_function/rounding": "`{part}` rounds some values the wrong way.",
+    "wrong_function/smallest": "`{part}` keeps only the smallest, and that is not the value that "
+    "counts here.",
+    "wrong_function/sum": "`{part}` adds its values up, and the task does not ask for their total "
+    "here.",
+    "wrong_function/tile": "`{part}` repeats the whole run of items, and not each item where it "
+    "stands.",
+    "wrong_number": "`{part}` is the wrong way round.",
+    "wrong_number/large": "The constant {part} in `{whole}` is too large.",
+    "wrong_number/small": "The constant {part} in `{whole}` is too small.",
+    "wrong_operator": "The operator in `{part}` does other arithmetic than this value needs.",
+    "wrong_operator/all": "`{part}` needs all of its conditions to hold, where one is enough.",
+    "wrong_operator/any": "`{part}` is content with one of its conditions, where all must hold.",
+    "wrong_operator/division": "`{part}` divides, but this value must grow with its second "
+    "operand.",
+    "wrong_operator/elementwise": "`{part}` multiplies item by item, and sums over no shared "
+    "axis.",
+    "wrong_operator/matrices": "`{part}` is a matrix product, which mixes items. Each should meet "
+    "only its own partner.",
+    "wrong_operator/product": "`{part}` multiplies two values, and their product is not what "
+    "counts here.",
+    "wrong_operator/quotient": "`{part}` tells which piece a number is in, and not its place in "
+    "that piece.",
+    "wrong_operator/remainder": "`{part}` tells a number's place in its piece, and not which "
+    "piece that is.",
+    "wrong_operator/sum": "`{part}` adds two values, where one must scale the other.",
+    "wrong_operator/used": "`{part}` is what the last piece holds, and not what it lacks.",
+    "wrong_order": "The items of `{part}` are not in the order in which they are used.",
+    "wrong_order/all_axes": "`.T` reverses the order of all the axes, and some of them must keep "
+    "theirs.",
+    "wrong_order/axes": "`{part}` puts the axes in the wrong order, or acts on the wrong one.",
+    "wrong_order/backwards": "`{part}` is in the opposite order to the one that is needed.",
+    "wrong_order/division": "`{part}` is upside down: it divides by what should be divided.",
+    "wrong_order/index": "`{part}` counts from the wrong end, so its axis is walked backwards.",
+    "wrong_order/matrices": "The order of a matrix product matters, and `{part}` has the wrong "
+    "one.",
+    "wrong_order/missing": "`{part}` is used with its axes as they lie, and here they are needed "
+    "in another order.",
+    "wrong_order/reversed": "`{whole}` reverses an axis that must keep its order.",
+    "wrong_order/turn": "`{whole}` runs in the wrong direction along an axis, so it is used "
+    "mirrored or turned.",
+    "wrong_order/unsorted": "`{part}` is not in rising order.",
+    "wrong_sign/added": "`{part}` adds what must be taken away, so the value moves the wrong way.",
+    "wrong_sign/negated": "`{part}` turns the sign of a value that has the right one.",
+    "wrong_sign/reversed": "`{part}` measures the difference the wrong way round, so it has the "
+    "wrong sign.",
+    "wrong_sign/subtracted": "`{part}` takes away what must be added, so the value moves the "
+    "wrong way.",
     "wrong_variable": "`{part}` is the wrong quantity here.",
+    "wrong_variable/formula": "`{part}` is the wrong quantity here.",
 }
 
 # `check` sees these in how an answer runs, or in its results alone.
@@ -92,5 +268,5 @@ def all_ids() -> set[str]:
         | IN_A_MODEL
         | IN_THE_PRODUCTS
         | IN_THE_RESULTS
-        | set(IN_A_LINE)
+        | {slip.partition("/")[0] for slip in IN_A_LINE}
     )

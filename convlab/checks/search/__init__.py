@@ -3,8 +3,9 @@
 An edited answer is code that nobody wrote, so it runs only in a throwaway process, on copies.
 
 syntax       one syntax tree for Python and CUDA C
-expressions  what an expression may have been meant to be
-statements   the same for whole statements
+rules        what an expression may have been meant to be
+expressions  the edits that those rules give
+statements   edits of whole statements
 ranking      the order in which edits are tried
 functions    how to run an edited Python function
 kernels      how to run an edited kernel
@@ -34,7 +35,7 @@ from convlab.checks.watch import is_own_function, names_in
 
 MOST_BYTES = 2**30
 # The search ends by itself long before these, unless an edit hangs it in a call into C.
-MOST_SECONDS, MOST_CLOCK_SECONDS = 25, 180
+MOST_SECONDS, MOST_CLOCK_SECONDS = 60, 300
 MOST_LINES = 120  # of one function
 
 _have_passed: WeakSet[Any] = WeakSet()

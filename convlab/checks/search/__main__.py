@@ -3,152 +3,216 @@
 import json
 import os
 import pickle
-import re
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain, islice, product, takewhile
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import psutil
 
 from convlab.checks.cases import Case
-from convlab.checks.compare import as_numbers, same, wrong_cells
+from convlab.checks.compare import as_numbers, items_beside, same, wrong_cells
 from convlab.checks.data import is_huge
-from convlab.checks.limits import Watchdog
+from convlab.checks.limits import OverLimit, Watchdog
 from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search import MOST_BYTES, MOST_SECONDS
 from convlab.checks.search.account import account
 from convlab.checks.search.functions import EditedFunction
 from convlab.checks.search.ranking import Clues, cost, likely_changes
-from convlab.checks.search.syntax import Change, Edit
+from convlab.checks.search.syntax import Change
 
+Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
+Limits: TypeAlias = Sequence[tuple[Case, Sequence[tuple[Callable[[Any], int], float]]]]
+
+LIKELY = 3  # the cost below which an edit seldom works by accident
 HELPER_COST = 1  # a slip is likelier in the answer itself
-SINGLES_SHARE = 0.7  # of the time. The rest is for two slips at once
-RIVALS_COST, RIVALS_SHARE = 1, 0.08  # how far to look on, for an edit of another line that works
+RIVALS_COST = 1.5  # how much less likely an edit of another line may be, and still be told
+# Shares of the work: for one slip, for rivals, to find the likeliest first of two, and the second.
+SINGLES, RIVALS, FIRSTS, SECONDS = 0.5, 0.1, 0.1, 0.4
+HANGING = 200_000  # the work that an edit which never ends is charged
+MOST_FIRSTS, SCORED_TESTS = 4, 6
+
+
+class Search:
+    """Tries changes, within a budget of counted work. So a slow machine finds the same."""
+
+    def __init__(self, subject: Any, tests: Sequence[Test], limits: Limits, tolerance: float):
+        self.subject, self.limits, self.tolerance = subject, limits, tolerance
+        self.tests = [(by_value(case), right) for case, right in tests]  # new for each run
+        self.watchdog, self.nearness = Watchdog(), dict[Change, float]()
+        self.seconds, self.work, self.lines_a_run, self.hangs = 5.0, subject.work, 0, 0
+
+    def measure(self) -> float:
+        """Count the lines of Python that the unedited answer takes. Return its score."""
+
+        def count(*_: object) -> Any:
+            self.lines_a_run += 1
+            return count
+
+        score, start = self.score((), 0), time.process_time()
+        sys.settrace(count)
+        self.score((), 0)
+        sys.settrace(None)
+        self.seconds = 0.05 + 5 * (time.process_time() - start)  # then an edit is taken to hang
+        return score
+
+    def score(self, change: Change, test: int) -> float:
+        """1 if the result is right, 0 if there is none, and else how near it is."""
+        case, right = self.tests[test]
+        seconds = self.seconds * (20 if self.nearness.get(change) == 1 else 1 + test)
+        try:
+            self.subject.edit(change)
+            got = self.watchdog.run(seconds, self.subject.run, pickle.loads(case))
+            return 0.1 if is_huge(got, right) else _nearness(got, right, self.tolerance)
+        except CAUGHT as error:  # most edits make no sense
+            self.hangs += isinstance(error, OverLimit)
+            return 0
+
+    def works(self, change: Change) -> bool:
+        """Whether it makes every case right, within a kernel's budgets."""
+        self.nearness[change] = self.score(change, 0)
+        if self.nearness[change] < 1:
+            return False
+        for test in (*range(1, len(self.tests)), 0):  # the first again, in case of leftovers
+            if self.score(change, test) < 1:
+                return False
+        with suppress(*CAUGHT):
+            return all(self.subject.keeps_to(budgets, case) for case, budgets in self.limits)
+        return False
+
+    def within(self, share: float, changes: Sequence[Change], runs: int = 1) -> Iterator[Change]:
+        """The first changes, as far as a share of the work reaches.
+
+        Those that need a compilation of their own are tried only in its first half.
+        """
+        work, hangs, run = share * self.work, self.hangs, runs * self.lines_a_run
+        spent = 0.0
+        for change in self.subject.prepared(changes):
+            price = self.subject.price(change)
+            if spent + (self.hangs - hangs) * (HANGING + 10 * run) > work:
+                return
+            if price < HANGING or spent < work / 2:
+                spent += price + run
+                yield change
+
+    def one_slip(self, changes: Sequence[Change]) -> tuple[list[Change], Change]:
+        """The likeliest change that works, and one about as likely in another line, if any."""
+        if not (found := next(filter(self.works, self.within(SINGLES, changes)), None)):
+            return [], ()
+        if not _is_in_place(found):
+            return [found], ()  # to move one line is to move its neighbours, so it has rivals
+        lines = {edit.node.line for edit in found}
+        others = [c for c in changes if cost(c) <= cost(found) + RIVALS_COST and _is_in_place(c)]
+        others = [c for c in others if c not in self.nearness and c[0].node.line not in lines]
+        rival = next(filter(self.works, self.within(RIVALS, others)), ())
+        # Whichever is to blame, the later line has a wrong value. So what is said of it is true.
+        is_later = rival and rival[0].node.line > found[0].node.line
+        if is_later and rival[0].slip.partition("/")[0] == found[0].slip.partition("/")[0]:
+            return [rival], found
+        return [found], rival
+
+    def two_slips(self, changes: Sequence[Change], start: float) -> list[Change]:
+        """A change that brings the results nearer, and a second that makes them right."""
+        tests = range(min(SCORED_TESTS, len(self.tests)))
+
+        def scores(change: Change) -> list[float]:
+            return [self.score(change, test) for test in tests]
+
+        def gain(change: Change) -> float:
+            """A right change spoils no case that passes."""
+            pairs = list(zip(scored[change], before, strict=True))
+            is_harmless = all(new == 1 for new, old in pairs if old == 1)
+            return sum(new - old for new, old in pairs) * is_harmless
+
+        before, every = scores(()), self.tests
+        likely = sorted(changes, key=lambda c: cost(c) - 3 * (self.nearness.get(c, 0) > start))
+        scored = {change: scores(change) for change in self.within(FIRSTS, likely, len(tests))}
+        firsts = sorted((c for c in scored if gain(c) > 0), key=lambda c: cost(c) / 10 - gain(c))
+        for first in firsts[:MOST_FIRSTS]:
+            failing = int(np.argmax(np.less(scored[first], 1)))
+            self.tests = [every[failing], *every[:failing], *every[failing + 1 :]]
+            pairs = {first + other: other for other in changes if _are_apart(first, other)}
+            for both in filter(self.works, self.within(SECONDS / MOST_FIRSTS, list(pairs))):
+                return [first, pairs[both]]
+        return []
 
 
 def search(
     answer: Any,
     sources: Sequence[Any],
-    tests: Sequence[tuple[Case, Any]],
-    limits: Sequence[tuple[Case, Sequence[tuple[Callable[[Any], int], float]]]],
+    tests: Sequence[Test],
+    limits: Limits,
     tolerance: float,
-    hints: str,
-    fault: str,
-    arguments: Sequence[str],
+    clues: dict[str, Any],
+    raises: bool,
     effort: float,
-    has_cause: bool,
+    only_likely: bool,
     launch: Callable[..., Any] | None = None,
 ) -> tuple[list[str], str, str] | None:
-    """`tests` are cases with their right results, and the first is the one that is shown.
+    """The first of the `tests` is the one that is shown. `limits` are a kernel's budgets.
 
-    `limits` are cases with a kernel's budgets. An edit that breaks one has mended nothing.
+    `effort` is a share of the full work. Only the full search looks for two slips at once.
     """
-    shown, line = tests[0][0], [*map(int, re.findall(r"\bline (\d+)", fault)), None][0]
+    shown = tests[0][0]
     if launch:
         from convlab.checks.search.kernels import EditedKernel  # it loads the simulator
     subject: Any = (
         EditedKernel(answer, launch, shown) if launch else EditedFunction(answer, sources, shown)
     )
     own_names = dict(zip(shown, subject.parameters or shown, strict=False))
-    is_out_of_step = fault.startswith(("race", "uninitialized", "barrier"))
-    clues = Clues(
-        hints, line, is_out_of_step, {own_names.get(name, name).lower() for name in arguments}
-    )
-    changes = [change for code in subject.codes for change in likely_changes(code, clues)]
+    clues["settings"] = {own_names.get(name, name).lower() for name in clues["settings"]}
+    changes = [change for code in subject.codes for change in likely_changes(code, Clues(**clues))]
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
-    changes = subject.scheduled(changes) if launch else changes
-    packed = [(by_value(case), right) for case, right in (*tests, tests[0])]  # new for each run
-    seconds = subject.seconds * effort
-
-    with Watchdog(subject.seconds_a_case) as watchdog:
-
-        def progress(change: Change) -> float:
-            """The tests that pass in a row, plus a fraction for how nearly the next one does."""
-            passed = 0
-            with suppress(*CAUGHT):  # most edits make no sense
-                subject.edit(change)
-                for case, right in packed:
-                    got = watchdog.run(subject.run, pickle.loads(case))
-                    if is_huge(got, right) or not same(got, right, tolerance):
-                        return passed + _nearness(got, right, tolerance)
-                    passed += 1
-            return passed
-
-        def is_within_budgets() -> bool:
-            """Of the edit that was tried last."""
-            with suppress(*CAUGHT):
-                return all(subject.keeps_to(budgets, case) for case, budgets in limits)
-            return False
-
-        def works(change: Change) -> bool:
-            tried[change] = progress(change)
-            if tried[change] == len(packed) and not is_within_budgets():
-                tried[change] = 0
-            return tried[change] == len(packed)
-
-        tried: dict[Change, float] = {}
-        start = progress(())
-        if start == len(packed) or subject.was_refused or (start == 0 and not fault):
+    changes = [change for change in changes if cost(change) < LIKELY or not only_likely]
+    searching = Search(subject, tests, limits, tolerance)
+    searching.work *= effort
+    with searching.watchdog:
+        start = searching.measure()
+        if start == 1 or subject.was_refused or (start == 0 and not raises):
             return None  # the answer does not act here as it did in the notebook
-        if found := next(filter(works, _in_time(changes, seconds * SINGLES_SHARE)), None):
-            others = (c for c in changes[len(tried) :] if cost(c) <= cost(found) + RIVALS_COST)
-            others = (c for c in others if c[0].node.line not in [e.node.line for e in found])
-            if found[0].splices[-1].start == found[0].splices[-1].end:  # it adds or moves a line
-                return account(subject, [found], shown, has_cause)
-            rival = next(filter(works, _in_time(others, seconds * RIVALS_SHARE)), ())
-            return account(subject, [found], shown, has_cause, rival)
-        for pair in _in_time(_pairs(tried, start), seconds * (1 - SINGLES_SHARE)):
-            if progress(pair[0] + pair[1]) == len(packed) and is_within_budgets():
-                return account(subject, pair, shown, has_cause)
-    return None
-
-
-def _in_time(items: Iterable[Any], seconds: float) -> Iterator[Any]:
-    """The items, until that much processor time has gone, with the compiler's."""
-    deadline = sum(os.times()[:4]) + seconds
-    return takewhile(lambda _: sum(os.times()[:4]) < deadline, items)
+        found, rival = searching.one_slip(changes)
+        if not found and effort == 1:
+            found = searching.two_slips(changes, start)
+        return account(subject, found, rival, tests) if found else None
 
 
 def _nearness(got: Any, right: Any, tolerance: float) -> float:
-    if isinstance(right, tuple) and isinstance(got, tuple | list) and len(got) == len(right) > 0:
-        parts = (_nearness(*pair, tolerance) for pair in zip(got, right, strict=True))
-        return sum(parts) / len(right)
-    got, right = None if is_huge(got, right) else as_numbers(got), as_numbers(right)
+    if same(got, right, tolerance):
+        return 1
+    if len(items := items_beside(got, right)) > 1:
+        return float(np.mean([_nearness(*pair, tolerance) for pair in items]))
+    got, right = as_numbers(got), as_numbers(right)
     if got is None or right is None or got.shape != right.shape:
         return 0.1
-    return 0.9 - 0.6 * float(wrong_cells(got, right, tolerance).mean())
+    a, b = (np.nan_to_num(each * 1.0, posinf=0, neginf=0) for each in (got, right))
+    likeness = abs(np.vdot(a, b)) / (np.linalg.norm(a) * np.linalg.norm(b) or 1)
+    return round(float(0.6 - 0.3 * wrong_cells(got, right, tolerance).mean() + likeness / 5), 4)
 
 
-def _pairs(tried: dict[Change, float], start: float) -> Iterator[tuple[Change, Change]]:
-    """First on top of the changes that came nearest, and then the likeliest with each other."""
-    better = [change for change, progress in tried.items() if progress > start]
-    nearest = sorted(better, key=lambda change: cost(change) / 10 - tried[change])[:3]
-    bases = dict.fromkeys([*nearest, *better[:3]])
-    likely = list(islice(tried, 60))
-    on_top = ((base, other) for other, base in product(islice(tried, 1000), bases))
-    among_likely = ((a, b) for place, b in enumerate(likely) for a in likely[:place])
-    for first, second in chain(on_top, among_likely):
-        if all(_are_apart(a, b) for a, b in product(first, second)):
-            yield first, second
+def _is_in_place(change: Change) -> bool:
+    """Whether it neither adds nor moves a statement."""
+    return all(splice.start < splice.end for splice in change[0].splices)
 
 
-def _are_apart(first: Edit, second: Edit) -> bool:
+def _are_apart(first: Change, second: Change) -> bool:
     """Two edits of one formula would only be an odd way to write a single one."""
-    overlap = any(a[0] <= b[1] and b[0] <= a[1] for a, b in product(first.splices, second.splices))
-    is_same_code = first.node.code is second.node.code
-    return not is_same_code or not (overlap or first.node.formula is second.node.formula)
+    for a, b in product(first, second):
+        overlap = any(s[0] <= t[1] and t[0] <= s[1] for s, t in product(a.splices, b.splices))
+        if a.node.code is b.node.code and (overlap or a.node.formula is b.node.formula):
+            return False
+    return True
 
 
 def main() -> None:
     reply = os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # what the answer prints
-    time.sleep = lambda _: None  # the search goes by processor time, which a sleep does not use
+    time.sleep = lambda _: None  # the limits go by processor time, which a sleep does not use
     job = pickle.loads(Path("request").read_bytes())
     if sys.platform == "linux":  # elsewhere, only the parent watches
         import resource

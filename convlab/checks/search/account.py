@@ -1,105 +1,179 @@
-"""Say where a slip is and why it is wrong. Only the last hint says how to mend it."""
+"""Say where a slip is and why it is wrong. Only the last hint says how to mend it.
+
+Each reason states how the written code differs from the edit that works, so it is true of that
+edit whatever the learner had in mind. The values that follow it are measured.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import ndiff
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from convlab.checks.cases import Case
+from convlab.checks.limits import limited
 from convlab.checks.raising import CAUGHT
-from convlab.checks.search.expressions import kind_of
 from convlab.checks.search.syntax import (
     WORD,
     Change,
     Edit,
     Node,
     Splice,
-    edited_formula,
+    edited_part,
     edited_text,
+    tightness,
 )
 from convlab.diagnosis.ids import IN_A_LINE
 
-HAS_NO_EFFECT = re.compile(r"len|min|max|int|np\..*|.*\.(reshape|transpose)")
+HAS_NO_EFFECT = re.compile(r"len|min|max|int|abs|sum|(np|math)\..*|.*\.(reshape|transpose)")
+WATCHED_TESTS = 8
 
 
 def account(
-    subject: Any, changes: Sequence[Change], case: Case, has_cause: bool, rival: Change = ()
+    subject: Any, changes: Sequence[Change], rival: Change, tests: Sequence[tuple[Case, Any]]
 ) -> tuple[list[str], str, str]:
-    """The ids, the words and the corrected lines. `rival` works too, and is in another line.
+    """The ids, the words and the corrected lines, for one change or two that are both needed.
 
-    If the learner `has_cause` already, that is the reason, and this gives no second one.
+    `rival` is a change to another line that works too.
     """
-    changes = sorted(changes, key=lambda change: change[0].node.line)
     everything = sum(changes, ())
-    told = ["There are two slips."] if len(changes) > 1 else []
-    for change in changes:
-        edit = change[0]
-        part = (
-            edit.node.parent
-            if edit.node.type in ("token", "number", "argument_list")
-            else edit.node
-        )
-        whole = edit.node.formula
-        while whole.type in ("number", "argument_list"):
-            whole = whole.parent
-        reason = (
-            "" if has_cause else IN_A_LINE[edit.id].format(part=_flat(part), whole=_flat(whole))
-        )
-        reason += _unused(edit)
+    told = ["Changes in two places make every case right."] if len(changes) > 1 else []
+    for change in sorted(changes, key=lambda change: change[0].node.line):
+        words = [_reason(change[0])]
         with suppress(*CAUGHT):  # the values cannot always be had
-            reason += _values(subject, edit, everything, case)
-        told += [*_places(change), reason.strip()]
+            measured = _measured(subject, change[0], everything, tests[:WATCHED_TESTS])
+            words += limited(partial(list, measured), 5)
+        told += [*_places(change), " ".join(words)]
     if rival:
-        told += [
-            "This line and another do not fit together. Either can be mended:",
-            *_places(rival),
-        ]
-    return (
-        [change[0].id for change in changes],
-        "\n".join(filter(None, told)),
-        _corrected(everything),
-    )
+        told += ["That line works together with this one, and either can be changed:"]
+        told += _places(rival)
+    ids = [change[0].slip.partition("/")[0] for change in changes]
+    return ids, "\n".join(told), _corrected(everything)
 
 
-def _flat(node: Node) -> str:
-    return " ".join(node.text.split())
+def _flat(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _places(change: Change) -> list[str]:
     code = change[0].node.code
     starts = [edit.node.start for edit in change]
-    if change[0].id == "swapped_axes":
+    if change[0].slip == "swapped_axes":
         starts = [splice.start for splice in change[0].splices]
     place, lines = f"In `{code.name}`, line" if code.name else "Line", code.text.splitlines()
     indices = sorted({code.text.count("\n", 0, start) for start in starts})
     return [f"{place} {code.first_line + i}: `{lines[i].strip()}`" for i in indices]
 
 
-def _unused(edit: Edit) -> str:
-    code = edit.node.code
-    used = {n.text for n in code.nodes if not n.children and n not in code.definitions}
-    needed = [name for name in WORD.findall(edit.splices[-1].text) if name in code.kinds]
-    unused = [name for name in needed if name not in used and "." not in name]
-    return f" `{unused[0]}` is never used." if unused else ""
+def _reason(edit: Edit) -> str:
+    node, words = edit.node, {name: _flat(text) for name, text in edit.words}
+    part = node.parent if node.type in ("token", "argument_list", "string_content") else node
+    whole = node.formula
+    while whole.type in ("number", "argument_list", "string_content", "slice"):
+        whole = whole.parent
+    # A formula that is missing is named only by its variables.
+    names = [name for name in WORD.findall(words.get("new", "")) if name != "len"]
+    words["needed"] = " and ".join(f"`{name}`" for name in names) or "a constant"
+    reason = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
+    loops = {n.text: n.line for n in node.code.definitions if _is_loop_variable(n)}
+    if edit.slip == "wrong_variable" and node.text in loops and words["new"] in loops:
+        reason += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
+        reason += " loop's count belongs."
+    used = {n.text for n in node.code.nodes if not n.children and n not in node.code.definitions}
+    unused = [name for name in names if name in node.code.kinds.keys() - used and "." not in name]
+    return reason + "".join(f" `{name}` is never used." for name in unused[:1])
 
 
-def _values(subject: Any, edit: Edit, everything: Change, case: Case) -> str:
-    """The first time that the wrong formula differs from the right one, with its variables."""
-    formula, edited = edit.node.formula, edited_formula(edit)
-    calls = [node.children[0].text for node in formula.walk() if node.type == "call"]
-    if edited is None or formula.type == "number" or not all(map(HAS_NO_EFFECT.fullmatch, calls)):
-        return ""
-    nodes = [n for n in formula.walk() if n.text in formula.code.kinds and n is not formula]
-    if formula.code.is_cuda and any(kind_of(n) != "number" for n in nodes or [formula]):
-        return ""
-    names = list(dict.fromkeys(node.text for node in nodes if kind_of(node) == "number"))
-    noting = Splice(formula.start, formula.end, subject.noting(edited, formula.text, names))
-    watched = tuple(e._replace(splices=(noting,)) if e is edit else e for e in everything)
-    new, old, *values = subject.noted(watched, case)
-    given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
-    where = f", with {given}" if given else ""
-    return f" In the case below{where}, `{_flat(formula)}` is {old} and should be {new}."
+def _is_loop_variable(node: Node) -> bool:
+    return node.parent.type == "loop" or node.parent.parent.field == "initializer"
+
+
+def _measured(
+    subject: Any, edit: Edit, everything: Change, tests: Sequence[tuple[Case, Any]]
+) -> Iterator[str]:
+    """Sentences on the first time that the written formula differs from the one that works."""
+    node, formula = edit.node, _watched(edit.node)
+    edited = edited_part(formula, edit)
+    calls = [n.children[0].text for n in formula.walk() if n.type == "call"]
+    if edited is None or not formula.is_value or not all(map(HAS_NO_EFFECT.fullmatch, calls)):
+        return
+    names = [name for name in formula.names if formula.code.kinds[name] == "number"]
+    if formula.code.is_cuda and (names != formula.names or formula.type == "subscript"):
+        return
+    names = [name for name in names if name != formula.text]
+    is_number = node.kind == "number" and len(edit.splices) == 1
+    parts = [node.text, edit.splices[0].text] if is_number else ["0", "0"]
+    noting = subject.noting(edited, formula.text, [*parts, *names])
+    splices = (Splice(formula.start, formula.end, noting),)
+    watched = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
+    notes = [(note, *test) for test in tests if (note := subject.noted(watched, test[0]))]
+    if is_number and (needed := _meaning(notes, 3)):
+        written = _meaning(notes, 2) if node.type != "number" else ""
+        start = f"`{_flat(node.text)}` is {written}, but here" if written else "Here"
+        yield f"{start} {needed} is needed."
+    if notes and notes[0][1] is tests[0][0] and formula.type != "number":
+        new, old, _, _, *values = notes[0][0]
+        if not tightness(formula.text) and {old, new} <= {"0", "1", "True", "False"}:
+            old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
+        given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+        where = f", with {given}" if given else ""
+        effect = _effect(formula, old, new)
+        yield f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}{effect}."
+
+
+def _watched(node: Node) -> Node:
+    """The formula around a node, or the most of it that is a plain number."""
+
+    def is_plain(part: Node) -> bool:
+        has_pointer = part.code.is_cuda and any(part.code.kinds[n] != "number" for n in part.names)
+        return part.kind == "number" and not has_pointer
+
+    if node.type == "token" and is_plain(node.parent):
+        node = node.parent
+    while is_plain(node) and node is not node.formula and is_plain(node.parent):
+        node = node.parent
+    return node if is_plain(node) else node.formula
+
+
+def _meaning(notes: Sequence[tuple[list[str], Case, Any]], place: int) -> str:
+    """The size or setting of the task that a noted value equals in every case, if there is one."""
+    found: list[str] | None = None
+    for note, case, right in notes:
+        named = {f"`{name}`": value for name, value in case.items()} | {"the result": right}
+        equal = [
+            words
+            for name, value in named.items()
+            for words, number in _numbers_of(name, value)
+            if str(number) == note[place]
+        ]
+        found = [words for words in equal if found is None or words in found]
+    return found[0] if found and len({note[place] for note, _, _ in notes}) > 2 else ""
+
+
+def _numbers_of(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, np.ndarray):
+        yield from ((f"the length of axis {i} of {name}", n) for i, n in enumerate(value.shape))
+    elif isinstance(value, tuple) and name != "the result":
+        yield from ((f"item {i} of {name}", item) for i, item in enumerate(value))
+
+
+def _effect(formula: Node, old: str, new: str) -> str:
+    """What a wrong value does, where it ends a loop or is an index."""
+    outer = formula.parent
+    if outer.type == "loop" and formula.field == "condition":
+        return ", so the loop " + ("goes on too long" if old == "true" else "stops too soon")
+    is_end = outer.type == "argument_list" and formula in outer.children[:2][-1:]
+    is_end = is_end and outer.parent.text.startswith("range(") and len(outer.children) < 3
+    is_end |= outer.field == "condition" and outer.parent.type == "loop" and "<" in outer.operator
+    if is_end and re.fullmatch(r"\d+ \d+", f"{old} {new}"):
+        return ", so the loop " + ("goes on too long" if int(old) > int(new) else "stops too soon")
+    access = outer.parent if outer.type in ("subscript_argument_list", "slice") else outer
+    if access.type == "subscript" and formula is not access.children[0]:
+        return f", so it reaches the wrong part of `{access.text.partition('[')[0]}`"
+    return ""
 
 
 def _corrected(change: Change) -> str:

@@ -16,11 +16,7 @@ import numpy as np
 from convlab.checks.cases import Case
 from convlab.checks.limits import limited
 from convlab.checks.raising import CAUGHT
-from convlab.checks.search.syntax import (
-    Change,
-    Code,
-    edited_text,
-)
+from convlab.checks.search.syntax import Change, Code, edited_text
 from convlab.checks.watch import Calls, names_in
 
 # Python's audit events that would change something outside this process.
@@ -38,7 +34,7 @@ def _kind(value: object) -> str:
 
 
 class EditedFunction:
-    seconds, seconds_a_case = 5.0, 0.1  # for the search, and for an edit that may never end
+    work, compiling = 20_000_000, 1_500  # in lines of Python: the search's, and an edit's
 
     def __init__(self, answer: Any, sources: Sequence[tuple[Any, str, int]], case: Case) -> None:
         self.was_refused = False
@@ -79,8 +75,14 @@ class EditedFunction:
                 sys.setprofile(None)
 
         with suppress(*CAUGHT):
-            limited(run, 0.2)
+            limited(run, 1)
         return kinds
+
+    def price(self, change: Change) -> int:
+        return self.compiling
+
+    def prepared(self, changes: Sequence[Change]) -> Iterator[Change]:
+        return iter(changes)
 
     def edit(self, change: Change) -> None:
         for code, (function, original) in self.functions.items():
@@ -97,12 +99,12 @@ class EditedFunction:
             return Calls(stop_at_bad_view=True).run(self.answer, case.values())
         return self.answer(*case.values())
 
-    def noting(self, new: str, old: str, names: Sequence[str]) -> str:
-        """An expression that gives `new`, and notes its value, that of `old`, and the variables."""
-        return f"note_values({new}, lambda: ({old}, {', '.join(names)}))"
+    def noting(self, new: str, old: str, others: Sequence[str]) -> str:
+        """An expression that gives `new`, and notes its value, that of `old`, and the others."""
+        return f"note_values({new}, lambda: ({old}, {', '.join(others)}))"
 
     def noted(self, change: Change, case: Case) -> list[Any]:
-        """Of the first time that `old` and `new` differ: `new`, `old`, and the variables."""
+        """Of the first time that `old` and `new` differ: `new`, `old`, and the others."""
         notes = []
 
         def shown(value: Any) -> Any:
@@ -119,7 +121,7 @@ class EditedFunction:
 
         vars(builtins)["note_values"] = note_values
         self.edit(change)
-        self.run(case)
+        self.run(deepcopy(case))
         return next((note for note in notes if note[0] != note[1]), [])
 
 

@@ -1,11 +1,15 @@
-"""Run a kernel with edited text."""
+"""Run a kernel with edited text.
+
+Compiling takes far longer than running, so many edits share one program. In it, each formula or
+statement that has edits is a choice between them, which a `__constant__` array makes at run time.
+"""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import lru_cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,26 +17,25 @@ import numpy as np
 from convlab.checks.cases import Case
 from convlab.checks.kernel import run_by
 from convlab.checks.limits import quietly
-from convlab.checks.search.expressions import is_value, kind_of
 from convlab.checks.search.syntax import (
     Change,
     Code,
     Edit,
     Node,
     Splice,
-    edited_formula,
+    edited_part,
     edited_text,
     spliced,
     tightness,
 )
 from convlab_sim import KernelError, simulate
 
-MOST_EDITS = 1500
-BATCH = 80  # edits that are compiled together
+BATCH = 150  # changes in one program
 
 
 class EditedKernel:
-    seconds, seconds_a_case = 10.0, 2.0
+    # In lines of Python: the search's work, a compilation's, and an edit's in a shared program.
+    work, compiling, editing = 40_000_000, 250_000, 4_000
     was_refused = False  # the simulator lets a kernel do nothing outside its arrays
     parameters = ()  # they have the names of the case
 
@@ -43,90 +46,116 @@ class EditedKernel:
         added = launched[0].partition(source)[0] if launched else ""  # an exercise's constants
         names = re.findall(r"(\w+) *=", added) + re.findall(r"#define (\w+)", added)
         names += re.findall(r"\b(?:thread|block)(?:Idx|Dim)\.[xyz]", source)
-        names += ["threadIdx.x", "blockIdx.x"]
-        if "blockIdx" not in source:
-            names.append("blockIdx.x * blockDim.x")
+        names += ["threadIdx.x", "blockIdx.x", "blockDim.x"]
         self.codes = [Code("", source, 1, dict.fromkeys(names, "number"))]
-        self.source, self.launch, self.can_pick = source, launch, bool(launched)
-        self.batches: dict[Change, tuple[Change, ...]] = {}
-        self.batch: tuple[Change, ...] = ()
-        self.change: Change = ()
+        self.source, self.launch, self.can_share = source, launch, bool(launched)
+        self.constants: dict[str, Any] = {}
+        self.unshared: set[int] = set()  # lines whose choices did not compile
+        self.batch: list[Change] = []
+        self.options: dict[Node, list[Edit]] = {}
+        self.shared = ""
 
-    def scheduled(self, changes: list[Change]) -> list[Change]:
-        """Compiling takes far longer than running, so edits of formulas share one program."""
-        picked = {c: self.can_pick and all(map(_can_be_picked, c)) for c in changes[:MOST_EDITS]}
-        fitting = list(filter(picked.get, picked))
-        for start in range(0, len(fitting), BATCH):
-            batch = tuple(fitting[start : start + BATCH])
-            self.batches |= dict.fromkeys(batch, batch)
-        # One that needs a program of its own takes the time of ten, so it waits for a later turn.
-        turn = {c: place if picked[c] else 2 * place for place, c in enumerate(picked)}
-        return sorted(picked, key=turn.__getitem__)
+    def price(self, change: Change) -> int:
+        return self.editing if self._shares(change) else self.compiling
+
+    def _shares(self, change: Change) -> bool:
+        slots = [_slot(edit) for edit in change]
+        fit = all(slot and slot.line not in self.unshared for slot in slots)
+        return self.can_share and fit and len(set(slots)) == len(slots)
+
+    def prepared(self, changes: Sequence[Change]) -> Iterator[Change]:
+        """The changes, each when its shared program is ready."""
+        for start in range(0, len(changes), BATCH):
+            self.batch = list(changes[start : start + BATCH])
+            self._share()
+            yield from self.batch
+
+    def _share(self) -> None:
+        self.options = defaultdict(list)
+        for edit in dict.fromkeys(e for c in self.batch if self._shares(c) for e in c):
+            self.options[_slot(edit)].append(edit)
+        self.shared = _with_choices(self.codes[0], self.options)
 
     def edit(self, change: Change) -> None:
+        self.change, self.constants = change, {}
         self.source = edited_text(self.codes[0], change)
-        self.change, self.batch = change, self.batches.get(change, ())
+        if change and self._shares(change) and all(e in self.options[_slot(e)] for e in change):
+            picks = {_slot(edit): self.options[_slot(edit)].index(edit) + 1 for edit in change}
+            self.constants = {"picks": np.int32([picks.get(slot, 0) for slot in self.options])}
 
     def run(self, case: Case) -> Any:
-        """Only an edit's first run is in its batch: few edits get further."""
-        batch, self.batch = self.batch, ()
-        if batch:
-            pick = {"picked_edit": np.array([batch.index(self.change)], np.int32)}
-            try:
-                with run_by(partial(simulate, constants=pick)):
-                    return self.launch(_with_every_edit(batch), **case)[0]
-            except KernelError as fault:
-                if fault.kind != "compile":
-                    raise
-                self.batches |= dict.fromkeys(batch, ())
-        return self.launch(self.source, **case)[0]
+        source = self.shared if self.constants else self.source
+        try:
+            with run_by(partial(simulate, constants=self.constants, counts=False)):
+                return self.launch(source, **case)[0]
+        except KernelError as fault:
+            if fault.kind != "compile" or not self.constants:
+                raise
+            lines = set(map(int, re.findall(r"\bline (\d+)", str(fault)))) - self.unshared
+            self.unshared |= lines or {slot.line for slot in self.options}
+        self._share()
+        self.edit(self.change)
+        return self.run(case)
 
     def keeps_to(self, budgets: Sequence[tuple[Callable[[Any], int], float]], case: Case) -> bool:
         trace = self.launch(self.source, **deepcopy(case))[1]
         return all(used(trace) <= limit for used, limit in budgets)
 
-    def noting(self, new: str, old: str, names: Sequence[str]) -> str:
-        values = ", ".join(f"int({value})" for value in (new, old, *names))
-        printing = f'printf("<{" %d" * (2 + len(names))} >", {values})'
+    def noting(self, new: str, old: str, others: Sequence[str]) -> str:
+        values = ", ".join(f"int({value})" for value in (new, old, *others))
+        printing = f'printf("<{" %d" * (2 + len(others))} >", {values})'
         return f"(({new}) != ({old}) ? {printing} : 0, {new})"
 
     def noted(self, change: Change, case: Case) -> list[Any]:
-        self.edit(change)
         with quietly() as printed:
-            self.run(case)
+            self.launch(edited_text(self.codes[0], change), **deepcopy(case))
         found = re.search(r"<([-\d ]+)>", printed.getvalue())
         return found[1].split() if found else []
 
 
-def _can_be_picked(edit: Edit) -> bool:
-    """Whether an edit only changes a whole number or a test that is computed at run time."""
+def _slot(edit: Edit) -> Any:
+    """The formula or statement that holds an edit, if it can be chosen at run time. Else None."""
     formula = edit.node.formula
+    if not formula.ancestors("function_definition"):
+        return None
     declared = "".join(node.text for node in formula.ancestors("declaration")[:1])
+    is_fixed = formula.ancestors("array_declarator") or re.match(r"constexpr", declared)
     is_test = formula.type == "binary" and not tightness(formula.text)
-    return (
-        (kind_of(formula) == "number" or is_test)
-        and is_value(formula)
-        and edited_formula(edit) is not None
-        and bool(formula.ancestors("function_definition"))
-        and not formula.ancestors("array_declarator")
-        and not re.match(r"constexpr|const int [A-Z_]{2}", declared)
-    )
+    is_formula = (formula.kind == "number" or is_test) and formula.is_value and not is_fixed
+    statements = [edit.node] if edit.node.type.endswith(("_statement", "loop")) else []
+    if not re.search(r"fragment|_sync\(", edit.node.parent.text):  # their types must fit
+        statements += edit.node.ancestors("expression_statement")[:1]
+    slots = [formula, *statements] if is_formula else statements
+    return next((slot for slot in slots if edited_part(slot, edit) is not None), None)
 
 
-@lru_cache(maxsize=4)
-def _with_every_edit(batch: tuple[Change, ...]) -> str:
-    """The source, in which each edited formula is `pick == 3 ? edited : original`."""
-    code = batch[0][0].node.code
-    options: dict[Node, str] = defaultdict(str)
-    for number, change in enumerate(batch):
-        for edit in change:
-            options[edit.node.formula] += f"pick == {number} ? ({edited_formula(edit)}) : "
-    bodies = (n.child("body") for n in code.nodes if n.type == "function_definition")
+def _with_choices(code: Code, options: dict[Node, list[Edit]]) -> str:
+    """The source, in which a slot is `pick3 ? one of its edits : as it was`."""
     added: dict[int, str] = defaultdict(str)
-    for body in filter(None, bodies):
-        added[body.start + 1] = "const int pick = picked_edit[0];"
-    for node in sorted(options, key=lambda node: node.start - node.end):  # the outer ones first
-        added[node.start] += f"({options[node]}"
-        added[node.end] += ")"
+    numbers = {slot: number for number, slot in enumerate(options)}
+    for slot in sorted(options, key=lambda slot: slot.start - slot.end):  # the outer ones first
+        pick, body = f"pick{numbers[slot]}", slot.ancestors("function_definition")[-1].child("body")
+        added[body.start + 1] = f"int {pick} = picks[{numbers[slot]}];" + added[body.start + 1]
+        texts = [
+            re.sub(r"//.*|#pragma.*|\n", " ", edited_part(slot, e) or "") for e in options[slot]
+        ]
+        if slot.type.endswith(("_statement", "loop")):
+            chosen = _choice("if ({} < {}) {{ {} }} else {{ {} }}", pick, texts, 1)
+            added[slot.start] += f"if ({pick}) {{ {chosen} }} else "
+        else:
+            added[slot.start] += (
+                f"({pick} ? ({_choice('{} < {} ? ({}) : ({})', pick, texts, 1)}) : "
+            )
+            added[slot.end] += ")"
     text = spliced(code.text, [Splice(at, at, text) for at, text in added.items()])
-    return f"__constant__ int picked_edit[1];\n{text}"
+    text = re.sub("#pragma unroll.*", "", text)
+    return f"__constant__ int picks[{len(options)}];\n#line 1\n{text}"
+
+
+def _choice(form: str, pick: str, texts: list[str], first: int) -> str:
+    """A binary search, since the simulator takes its time over each test."""
+    if len(texts) == 1:
+        return texts[0]
+    half = len(texts) // 2
+    low, high = _choice(form, pick, texts[:half], first), first + half
+    return form.format(pick, high, low, _choice(form, pick, texts[half:], high))

@@ -2,25 +2,30 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from functools import cache
 from itertools import chain, combinations
 from typing import NamedTuple
 
-from convlab.checks.search import expressions
+from convlab.checks.search.expressions import MOST_COST, expression_edits
 from convlab.checks.search.statements import statement_edits
-from convlab.checks.search.syntax import WORD, Change, Code, Edit, Node, replacing
+from convlab.checks.search.syntax import WORD, Change, Code, Edit, Node
 
 TOKEN = re.compile(r"[\w.]+|[^\w\s()]+")
-MOST_COST = 6
-OUT_OF_STEP = "missing_barrier", "missing_wait", "no_zeros", "early_return"
+# The slips that most often lie behind a fault of the simulator.
+BEHIND = {
+    "race": "missing_barrier missing_wait early_return",
+    "uninitialized": "missing_barrier missing_wait early_return no_zeros one_trip",
+    "barrier": "early_return",
+    "out_of_bounds": "guard",
+}
 
 
 class Clues(NamedTuple):
-    hints: str  # the exercise's
-    line: int | None  # that raised or faulted
-    is_out_of_step: bool  # the simulator found a race, or a read of what was never written
-    arguments: set[str]  # the answer is right where these are 0 or 1, in lower case
+    hints: str = ""  # the exercise's
+    fault: str = ""  # what was raised, or what the simulator or `examine` found
+    settings: Set[str] = frozenset()  # it is right where these do nothing. In lower case
+    given: str = ""  # code that the learner was handed
 
 
 def cost(change: Change) -> float:
@@ -29,75 +34,46 @@ def cost(change: Change) -> float:
 
 def likely_changes(code: Code, clues: Clues) -> list[Change]:
     """Each is one edit, or the same edit in several places that are written alike."""
-    rate = _Rating(code, clues)
+    given = [n for n in code.nodes[0].children if len(n.text) > 60 and n.text in clues.given]
+
+    def is_own(node: Node) -> bool:
+        return not any(each.start <= node.start < each.end for each in given)
+
+    edits = chain(*map(expression_edits, filter(is_own, code.nodes)), statement_edits(code))
     best: dict[object, Edit] = {}
-    for edit in map(rate, chain(_expression_edits(code), statement_edits(code))):
-        known = best.get(edit.splices)
-        if edit.cost < (known.cost if known else MOST_COST):
+    for edit in map(_Rating(code, clues), edits):
+        known, is_new = best.get(edit.splices), edit.splices[0].text != edit.node.text
+        if edit.cost < (known.cost if known else MOST_COST) and is_new and is_own(edit.node):
             best[edit.splices] = edit
-    edits = list(best.values())
-    return [*((edit,) for edit in edits), *_in_several_places(code, edits)]
-
-
-def _expression_edits(code: Code) -> Iterator[Edit]:
-    numbers_by_statement: dict[Node, dict[str, float]] = {}
-    for node in code.nodes:
-        rewrites = expressions.other_words(node) if not node.children else iter(())
-        if node.type == "string":
-            rewrites = expressions.other_words(node)
-        if node.type != "token" and (node.parent.parent is not node.parent):
-            if node.formula not in numbers_by_statement:
-                is_expression = expressions.kind_of(node) != "other" or node.children
-                found = expressions.numbers_at(code, node) if is_expression else {}
-                numbers_by_statement[node.formula] = found
-            numbers = numbers_by_statement[node.formula]
-            rewrites = chain(rewrites, expressions.other_items(node, numbers))
-            if expressions.is_value(node):
-                rewrites = chain(
-                    rewrites,
-                    expressions.other_values(node, numbers),
-                    expressions.less(node),
-                    expressions.regrouped(node),
-                    expressions.more(node, numbers),
-                    expressions.wider_tests(node, numbers),
-                )
-            elif node.parent.type == "update_expression":
-                rewrites = expressions.other_values(node, numbers)
-        for new, id, price in rewrites:
-            if price < MOST_COST + 0.5 and new != node.text:
-                yield replacing(node, new, id, price)
+    return [*((edit,) for edit in best.values()), *_in_several_places(code, [*best.values()])]
 
 
 class _Rating:
     """Adjusts an edit's cost by what programmers do: they use their variables, and repeat forms."""
 
     def __init__(self, code: Code, clues: Clues) -> None:
-        self.code, self.likely = code, OUT_OF_STEP if clues.is_out_of_step else ()
-        # The line that raised or faulted, and those that compute what it uses.
-        used = {n.text for n in code.nodes if n.line == clues.line and n.type == "identifier"}
-        used = used.union(*(code.inputs.get(name, ()) for name in used))
-        self.suspects = {clues.line} | {n.line for n in code.definitions if n.text in used}
+        self.code, self.suspects = code, _suspects(code, clues.fault)
+        self.likely = next((BEHIND[kind] for kind in BEHIND if clues.fault.startswith(kind)), "")
         self.uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
         self.uses.subtract(node.text for node in code.definitions)
-        sources = {name: {name, *code.inputs.get(name, ())} for name in code.kinds}
-        direct = {name for name in code.kinds if name.lower() in clues.arguments}
-        self.telling = direct | {n for n, s in sources.items() if s & direct and len(s) <= 2}
+        direct = {name for name in code.kinds if name.lower() in clues.settings}
+        near = {name for name in code.kinds if len(code.sources(name)) <= 2}
+        self.telling = direct | {name for name in near if code.sources(name) & direct}
         self.phrases = _phrases(code.text) | _phrases(clues.hints)
         self.places = {name: place for place, name in enumerate(code.kinds)}
 
     def __call__(self, edit: Edit) -> Edit:
-        price = edit.cost - 0.5 * (edit.node.line in self.suspects)
-        is_in_a_wait = edit.node.parent.parent.text.startswith("__pipeline_wait")
-        if edit.id in self.likely or (self.likely and is_in_a_wait and edit.node.type != "token"):
-            price -= 4
-        if len(edit.splices) > 1 or edit.id in ("swapped_names", "wrong_order"):
+        price = edit.cost + 1.5 * bool(self.suspects and edit.node not in self.suspects)
+        if edit.slip.partition("/")[0] in self.likely.split():
+            price -= 1 if self.likely == "guard" else 4
+        if len(edit.splices) > 1 or edit.slip.startswith(("swapped_names", "wrong_order")):
             return edit._replace(cost=price)
         [(start, end, new)], text = edit.splices, self.code.text
-        before, after = (set(WORD.findall(each)) for each in (text[start:end], new))
+        before, after = _words(text[start:end]), _words(new)
         added, dropped = (self.places.keys() & names for names in (after - before, before - after))
-        if self.telling & {*added, *dropped}:
+        if self.telling & (added | dropped):
             price -= 1.3
-        elif self.telling & set(WORD.findall(edit.node.formula.text)):
+        elif self.telling & _words(edit.node.formula.text):
             price -= 0.7
         if any(self.uses[name] == 0 for name in added):
             price -= 1.5
@@ -105,11 +81,33 @@ class _Rating:
             price += 1
         if any(abs(self.places[a] - self.places[b]) == 1 for a in added for b in dropped):
             price -= 0.7  # such as H for W
-        left, right = text[max(0, start - 20) : start], text[end : end + 20]
-        fresh = _phrases(left + new + right) - _phrases(left + text[start:end] + right)
-        if new in text or new[1:-1] in text:  # a copied formula is no surprise
-            fresh -= _phrases(new)
-        return edit._replace(cost=price - 0.5 * min(2, len(fresh & self.phrases)))
+        if price < MOST_COST - 1 and new not in text:  # a copied formula is no surprise
+            left, right = text[max(0, start - 20) : start], text[end : end + 20]
+            fresh = _phrases(left + new + right) - _phrases(left + text[start:end] + right)
+            price -= 0.4 * min(2, len(fresh & self.phrases))
+        return edit._replace(cost=price)
+
+
+def _suspects(code: Code, fault: str) -> set[Node]:
+    """What computes and guards the index of a kernel's stray access. Empty if none is known."""
+    found = re.search(r"^out_of_bounds.*? (?:reads|writes) (\w+)|(?:index|address) of (\w+)", fault)
+    if not found or not code.is_cuda:
+        return set()
+    array = found[1] or found[2]
+    uses = (node for node in code.nodes if node.type == "identifier" and node.text == array)
+    accesses = [n.parent.formula for n in uses if n not in code.definitions]
+    accesses += [n.parent for n in accesses if n.parent.type == "subscript"]
+    accesses += [n.parent for n in accesses if n.parent.type == "argument_list"]
+    names = code.sources(" ".join(node.text for node in accesses))
+    parts = [n.parent for n in code.nodes if n.field in ("left", "declarator") and n.text in names]
+    parts += [n for n in code.nodes if n.field == "condition"]
+    statements = {outer for node in accesses for outer in node.ancestors()}
+    return statements | {node for part in accesses + parts for node in part.walk()}
+
+
+@cache
+def _words(text: str) -> frozenset[str]:
+    return frozenset(WORD.findall(text))
 
 
 @cache
@@ -131,7 +129,7 @@ def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
         if len(edit.splices) == 1 and edit.cost < MOST_COST - 1:
             node, new = edit.node, edit.splices[0].text
             around = node.formula.text[: node.start - node.formula.start], node.formula.text
-            alike[edit.id, *map(_outline, (*around, new))][node].append(edit)
+            alike[edit.slip, *map(_outline, (*around, new))][node].append(edit)
             same[node.text, new, node.type == "token" and node.parent.text].append(edit)
 
     for group in alike.values():
@@ -154,8 +152,7 @@ def _for_the_other_axis(new: str, twins: dict[str, str], code: Code) -> Iterator
     Names for the two axes are usually defined side by side, as in `H, W = x.shape`.
     """
     names = list(code.kinds)
-    for step, price in (0, 0), (1, 0.5), (2, 1.5):
+    for step, price in (0, 0), (1, 0.3), (2, 1):
         later = dict(zip(names, names[step:], strict=False)) | twins
-        parts = [later.get(part, part) for part in re.split(r"(\w+)", new)]
-        yield "".join(parts).replace("[0]", "[1]"), price
-        yield "".join(parts), price
+        text = "".join(later.get(part, part) for part in re.split(r"(\w+)", new))
+        yield from ((each, price) for each in (text.replace("[0]", "[1]"), text))

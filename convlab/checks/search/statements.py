@@ -4,104 +4,152 @@ import re
 from collections.abc import Iterator
 from itertools import combinations, product
 
+from convlab.checks.search.expressions import fillings
 from convlab.checks.search.syntax import Code, Edit, Node, Splice, replacing
 
-WAITS = "__pipeline_commit();", "__pipeline_wait_prior(0);"
+RESET = re.compile(r"[^\n]*([^-+*/<>=!]= *(0\b|\[\]|\{|set\(\)|np\.zeros)|fill_fragment)[^\n]*")
 
 
 def statement_edits(code: Code) -> Iterator[Edit]:
     for node in code.nodes:
-        if node.type == "assignment":
+        if node.type == "assignment" and node.parts[0].field == "left":
             yield from _other_assignments(node)
-        if node.type == "return_statement" and code.is_cuda and node.ancestors("loop"):
-            yield replacing(node, "continue;", "loop_exit", 0.5)
         if node.parent.type == "block" and node.type != "token":
             yield from _moved(node)
-            yield from _added(node)
+            yield from _added_in_cuda(node) if code.is_cuda else _added_in_python(node)
+        if code.is_cuda and node.type.endswith("_statement"):
+            yield from _other_control(node)
     yield from _renamed(code)
 
 
 def _other_assignments(node: Node) -> Iterator[Edit]:
-    sign, target = node.parts[1], node.parts[0]
-    if sign.text == "=" and target.field == "left":
-        yield replacing(sign, "+=", "overwritten_sum", 0.8)
-    elif sign.text != "=":
-        yield replacing(sign, "=", "added_to_old_value", 0.8)
-    test = node.parent.parent
-    test = test.parent if test.type == "block" else test
-    if node.code.is_cuda and test.type == "if_statement" and not test.child("alternative"):
-        yield Edit("no_zeros", 3, test, (Splice(test.end, test.end, f" else {target.text} = 0;"),))
+    target, sign, value = node.parts[0], node.parts[1], node.parts[-1]
+    if sign.text == "=":
+        slip = "overwritten_sum" if node.ancestors("loop") else "overwritten_sum/once"
+        for new, cost in ("+=", 0.8), ("*=", 2.5), ("-=", 2.5):
+            yield replacing(sign, new, slip, cost, a=target.text)
+    else:
+        yield replacing(sign, "=", "added_to_old_value", 0.8, a=target.text)
+        for loop in node.ancestors("loop") if target.type == "subscript" else ():
+            end = ";" if node.code.is_cuda else ""
+            splices = (_inserted(f"{target.text} = 0{end}", loop, after=False),)
+            yield Edit("start_value", 2, node, splices, (("a", target.text),))
+    if node.code.is_cuda or sign.text == "=":
+        return
+    if target.type == "subscript":
+        array = target.children[0].text
+        new = f"np.add.at({array}, np.s_{target.text[len(array) :]}, {value.text})"
+        yield replacing(node, new, "overwritten_sum/indices", 1)
+    else:
+        new = f"{target.text} = {target.text} {sign.text[:-1]} ({value.text})"
+        yield replacing(node, new, "no_copy/in_place", 1.5, a=target.text)
+
+
+def _indent(node: Node) -> str:
+    line = node.code.text[: node.start].rpartition("\n")[2]
+    return "\n" + line[: len(line) - len(line.lstrip())]
 
 
 def _inserted(text: str, beside: Node, after: bool) -> Splice:
     """A statement before or after another, with the same indentation."""
-    line = beside.code.text[: beside.start].rpartition("\n")[2]
-    gap = "\n" + line[: len(line) - len(line.lstrip())]
     if after:
-        return Splice(beside.end, beside.end, gap + text)
-    return Splice(beside.start, beside.start, text + gap)
+        return Splice(beside.end, beside.end, _indent(beside) + text)
+    return Splice(beside.start, beside.start, text + _indent(beside))
+
+
+def _after(node: Node, text: str, slip: str, cost: float, **words: str) -> Edit:
+    return Edit(slip, cost, node, (_inserted(text, node, after=True),), tuple(words.items()))
 
 
 def _moved(node: Node) -> Iterator[Edit]:
     """Out of a loop, into one, past its neighbours, or away."""
-    if "\n" in node.text and not node.code.is_cuda:
-        return
     gone = Splice(node.start, node.end, "" if node.code.is_cuda else "pass")
+    is_reset, is_return = RESET.fullmatch(node.text), re.search(r"\breturn\b", node.text)
 
-    def to(beside: Node, after: bool, id: str, cost: float) -> Edit:
-        return Edit(id, cost, node, (gone, _inserted(node.text, beside, after)))
+    def to(beside: Node, after: bool, slip: str, cost: float) -> Edit:
+        text = node.text.replace(_indent(node), _indent(beside))
+        splices = gone, _inserted(text, beside, after)
+        return Edit(slip, cost, node, splices, (("line", str(beside.line)),))
 
-    is_reset = bool(re.search(r"= *(0\b|\[\]|\{|np\.zeros)|fill_fragment", node.text))
-    is_return = "return" in node.text
-    if is_reset and node.ancestors("loop"):
-        yield Edit("reset_in_loop", -0.1, node, (gone,))
+    for outer in node.ancestors("loop"):
+        slip, cost = ("reset_in_loop", 0) if is_reset else ("misplaced_line/inside", 3.5)
+        yield to(outer, False, slip, cost)
+        slip, cost = ("early_return/loop", 1) if is_return else ("misplaced_line/inside", 2.5)
+        yield to(outer, True, slip, cost)
+    for outer, after in product(node.ancestors("if_statement"), (True, False)):
+        is_barrier = "__sync" in node.text
+        yield to(outer, after, "misplaced_line/guarded", 1 if is_barrier else 3.5)
+    if is_reset and (loops := node.ancestors("loop")):
+        yield Edit("reset_in_loop", -0.1, node, (gone,), (("line", str(loops[0].line)),))
     elif node.type != "declaration":
         yield Edit("extra_line", 3, node, (gone,))
-    for outer in node.ancestors("loop", "if_statement"):
-        if is_reset and outer.type == "loop":
-            yield to(outer, False, "reset_in_loop", 0)
-        else:
-            yield to(outer, False, "misplaced_line", 4)
-        is_early = is_return and outer.type == "loop"
-        yield to(outer, True, "early_return" if is_early else "misplaced_line", 3 - 2 * is_early)
     for other in node.parent.children:
-        if other is not node:
-            is_barrier = "__sync" in other.text and is_return
-            id = "early_return" if is_barrier else "misplaced_line"
-            yield to(other, other.start > node.start, id, 3 if is_barrier else 4.5)
+        is_later = other.start > node.start
+        if is_later and is_return and "__sync" in other.text:
+            yield to(other, True, "early_return", 1)
+        elif other is not node:
+            yield to(other, is_later, f"misplaced_line/{'early' if is_later else 'late'}", 3.5)
         for body in (n for n in other.walk() if n.type == "block" and n.parent.type == "loop"):
-            if other.start > node.start and body.children:
-                id = "carried_sum" if is_reset else "misplaced_line"
-                yield to(body.children[0], False, id, 0.5 if is_reset else 4)
-            elif other.start < node.start and body.children:
-                yield to(body.children[-1], True, "misplaced_line", 3.5)
+            if other is not node and body.children:
+                slip, cost = ("carried_sum", 0.5) if is_reset else ("misplaced_line/outside", 3)
+                edit = to(body.children[0 if is_later else -1], not is_later, slip, cost)
+                yield edit._replace(words=(("line", str(body.parent.line)),))
 
 
-def _added(node: Node) -> Iterator[Edit]:
-    code, is_last = node.code, node is node.parent.children[-1]
+def _added_in_python(node: Node) -> Iterator[Edit]:
+    code, outer = node.code, node.parent.parent
+    if node is node.parent.children[-1] and outer.type == "loop":
+        inside = dict.fromkeys(n.text for n in code.definitions if outer in n.ancestors())
+        for kind, signs in ("number", ("=", "*=", "+=", "//=")), ("array", ("=",)):
+            news = [*(name for name in inside if code.kinds[name] == kind), "1"]
+            for old, sign, new in product(code.names_at(outer, kind), signs, news):
+                edit = _after(node, f"{old} {sign} {new}", "not_updated", 3.3, a=old, new=old)
+                yield edit._replace(node=outer)
+    elif node is node.parent.children[0] and outer.type == "function_definition":
+        arrays = code.names_at(node, "array")
+        for step, slip in ("copy()", "no_copy/arguments"), ("astype(float)", "narrow_operands/all"):
+            new = "; ".join(f"{name} = {name}.{step}" for name in arrays) or "pass"
+            yield Edit(slip, 4, outer, (_inserted(new, node, after=False),))
 
-    def after(text: str, id: str, cost: float) -> Edit:
-        return Edit(id, cost, node, (_inserted(text, node, after=True),))
 
-    if code.is_cuda:
-        if "__shared__" in code.text and node.type != "declaration":
-            yield after("__syncthreads();", "missing_barrier", 3.2)
-        if "__pipeline" in code.text and node.type != "declaration":
-            yield from (
-                after(wait, "missing_wait", 3.4) for wait in WAITS if wait[:14] not in code.text
-            )
-        if found := re.search(r"accumulator[^;]*> *(\w+);", node.text):
-            yield after(f"fill_fragment({found[1]}, 0);", "start_value", 0)
-        if re.fullmatch(r"float \w+;", node.text):
-            yield replacing(node, f"{node.text[:-1]} = 0;", "start_value", 0)
-    elif is_last and (loop := node.parent.parent).type == "loop":
-        inside = [each.text for each in code.definitions if loop in each.ancestors()]
-        for old, new in product(code.names_at(loop, "number"), dict.fromkeys(inside)):
-            for sign in "=", "*=", "+=":
-                yield after(f"{old} {sign} {new}", "not_updated", 4)
-    elif node is node.parent.children[0] and node.parent.parent.type == "function_definition":
-        copies = "; ".join(f"{name} = {name}.copy()" for name in code.names_at(node, "array"))
-        yield Edit("no_copy", 4, node, (_inserted(copies or "pass", node, after=False),))
+def _added_in_cuda(node: Node) -> Iterator[Edit]:
+    text = node.code.text
+    if "__shared__" in text and node.type != "declaration":
+        yield _after(node, "__syncthreads();", "missing_barrier", 3.2)
+    if "__pipeline" in text and node.type != "declaration":
+        yield _after(node, "__pipeline_commit();", "missing_wait/commit", 3.3)
+        if "__pipeline_wait" not in text:
+            yield _after(node, "__pipeline_wait_prior(0);", "missing_wait", 3.4)
+    if found := re.search(r"accumulator[^;]*> *(\w+);", node.text):
+        yield _after(node, f"fill_fragment({found[1]}, 0);", "start_value", 0, a=found[1])
+    if found := re.fullmatch(r"float (\w+)(\[.*\])?;", node.text):
+        yield replacing(node, f"{node.text[:-1]} = {{}};", "start_value", 0, a=found[1])
+
+
+def _other_control(node: Node) -> Iterator[Edit]:
+    """In CUDA C: a guard or an `else` that is missing, and a jump that goes too far."""
+    if node.type == "return_statement" and node.ancestors("loop"):
+        yield replacing(node, "continue;", "loop_exit/return", 0.5)
+    if node.type == "if_statement" and not node.child("alternative"):
+        for store in (n for n in node.walk() if n.type in ("assignment", "argument_list")):
+            cell = store.children[0].text if store.children else ""
+            if store.type == "argument_list" and "memcpy_async" in store.parent.text:
+                yield _after(node, f"else *({cell}) = 0;", "no_zeros", 3)
+            elif store.type == "assignment" and "[" in cell:
+                yield _after(node, f"else {cell} = 0;", "no_zeros", 3)
+        if "__pipeline" in node.code.text:
+            yield _after(node, "else __pipeline_commit();", "missing_wait/group", 3.2)
+        if found := re.match(r"if \((\w+) < [^;{]*?\) ", node.text):
+            i, test = found[1], node.child("condition").text[1:-1]
+            loop = f"for (int first = {i}, {i} = first; {test}; {i} += blockDim.x * blockDim.y)"
+            yield replacing(node, f"{loop} {node.child('consequence').text}", "one_trip", 3.5)
+    if node.type == "expression_statement" and "[" in node.text:
+        known = fillings(node)
+        used = [name for name in known["INDEX"] if name in node.code.sources(node.text)]
+        for index, (size, cost) in product(used, known["SIZE"].items()):
+            for test in f"{index} < {size}", f"{index} >= 0 && {index} < {size}":
+                new = f"{{ if ({test}) {node.text} }}"
+                yield replacing(node, new, "guard/missing", 5 + cost, new=index)
 
 
 def _renamed(code: Code) -> Iterator[Edit]:
@@ -112,20 +160,19 @@ def _renamed(code: Code) -> Iterator[Edit]:
         names = list(dict.fromkeys(node.text for node in here))
         for a, b in combinations(names, 2):
             if code.kinds[a] == code.kinds[b]:
-                yield _renaming(here, {a: b, b: a}, "swapped_names", 3)
+                yield _renaming(here, {a: b, b: a}, "swapped_names", 3, a=a, b=b)
         for old in names:
             if len(places := [node for node in here if node.text == old]) > 1:
                 for new in code.names_at(places[0], code.kinds[old]):
-                    yield _renaming(places, {old: new}, "wrong_variable", 3.5)
+                    yield _renaming(places, {old: new}, "wrong_variable", 3.2, new=new)
     axes = [node for node in code.nodes if node.type == "field_identifier" and node.text in "xy"]
     groups = [[node for node in axes if node.line == line] for line in {n.line for n in axes}]
     groups += [[n for n in axes if name in n.parent.text] for name in ("blockIdx", "threadIdx")]
     for group in filter(None, [*groups, axes]):
-        yield _renaming(group, {"x": "y", "y": "x"}, "swapped_axes", 0.5)._replace(
-            node=group[0].parent
-        )
+        yield _renaming(group, {"x": "y", "y": "x"}, "swapped_axes", 1)
 
 
-def _renaming(nodes: list[Node], new: dict[str, str], id: str, cost: float) -> Edit:
-    places = [node for node in nodes if node.text in new]
-    return Edit(id, cost, places[0], tuple(Splice(n.start, n.end, new[n.text]) for n in places))
+def _renaming(nodes: list[Node], to: dict[str, str], slip: str, cost: float, **words: str) -> Edit:
+    places = [node for node in nodes if node.text in to]
+    splices = tuple(Splice(node.start, node.end, to[node.text]) for node in places)
+    return Edit(slip, cost, places[0], splices, tuple(words.items()))

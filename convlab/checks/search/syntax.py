@@ -26,6 +26,10 @@ SYNONYMS = {
     "dictionary_comprehension",
 }
 TYPES = {word: name for name, words in SYNONYMS.items() for word in words.split()}
+RETURNS = {
+    "sequence": "tuple list sorted reversed range set zip enumerate",
+    "number": "len int min max sum prod ceil floor round",
+}
 WORD = re.compile(r"[^\W\d][\w.]*")
 TEST, SUM, PRODUCT, ATOM = range(4)  # how tightly an expression holds together
 
@@ -81,6 +85,49 @@ class Node:
     def line(self) -> int:
         return self.code.first_line + self.code.text.count("\n", 0, self.start)
 
+    @property
+    def bare(self) -> "Node":
+        """The expression without the brackets around it."""
+        return self.children[0].bare if self.type == "parenthesized_expression" else self
+
+    @property
+    def names(self) -> list[str]:
+        """The variables in it."""
+        return list(dict.fromkeys(n.text for n in self.walk() if n.text in self.code.kinds))
+
+    @cached_property
+    def kind(self) -> str:
+        """Whether it is a "number", an "array" or a "sequence", as far as its form tells."""
+        kinds, is_cuda = [child.kind for child in self.children], self.code.is_cuda
+        if self.type == "identifier":
+            return self.code.kinds.get(self.text, "other")
+        if self.type in ("items", "comprehension") or self.text.endswith((".shape", ".strides")):
+            return "sequence"
+        if self.type in ("number", "attribute"):
+            return "array" if self.text.endswith((".T", ".real")) else "number"
+        if self.type == "subscript" and not is_cuda:
+            return "number" if kinds[0] == "sequence" and ":" not in self.text else kinds[0]
+        if self.type == "call" and not is_cuda:
+            called = self.children[0].text.rpartition(".")[2]
+            return next((kind for kind in RETURNS if called in RETURNS[kind].split()), "array")
+        if self.type in ("binary", "unary", "parenthesized_expression") and tightness(self.text):
+            # In C, a pointer plus an offset is edited as a number.
+            mixed = ("other",) if is_cuda else ("array", "sequence")
+            return next((kind for kind in mixed if kind in kinds), "number")
+        return "other"
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it is read as a value, and is no target, type, or name of a function."""
+        return not (
+            (self.field in ("left", "declarator") and self.parent.type != "binary")
+            or self.field in ("function", "attribute", "name", "type")
+            or self.parent.type in ("expression_statement", "pattern")
+            or (self.parent.type == "attribute" and self.code.is_cuda)
+            or self in self.code.definitions
+            or self.ancestors("template_argument_list", "type", "decorator")
+        )
+
     @cached_property
     def formula(self) -> "Node":
         """The whole arithmetic expression that this node is a part of."""
@@ -91,11 +138,11 @@ class Node:
     @cached_property
     def needs(self) -> int:
         """How tightly an expression must hold together to stand here without brackets."""
-        if self.parent.type == "binary":
+        if self.parent.type == "binary" and self.parent.operator != "**":
             level = tightness(f"a {self.parent.operator} a")
             return level + (self.field != "left" and self.parent.operator not in ("+", "and", "&&"))
         is_owner = self.parent.type in ("attribute", "subscript") and self is self.parent.parts[0]
-        return ATOM if is_owner or self.parent.type == "unary" else TEST
+        return ATOM if is_owner or self.parent.type in ("unary", "binary") else TEST
 
 
 class Variable(NamedTuple):
@@ -159,9 +206,12 @@ class Code:
 
     def _varies(self, text: str) -> bool:
         """Whether a formula is an index, which differs by trip or by thread, and not a size."""
+        return any(name == "loop" or "Idx." in name for name in self.sources(text))
+
+    def sources(self, text: str) -> set[str]:
+        """The names in a formula, and all that they are computed from."""
         names = set(WORD.findall(text))
-        names = names.union(*(self.inputs.get(name, ()) for name in names))
-        return "loop" in names or any("Idx." in name for name in names)
+        return names.union(*(self.inputs.get(name, ()) for name in names))
 
     def names_at(self, node: Node, kind: str) -> list[str]:
         """The variables of one kind that can be used in the node's place."""
@@ -194,17 +244,18 @@ class Splice(NamedTuple):
 
 
 class Edit(NamedTuple):
-    """One small change, which would undo the slip called `id` at `node`."""
+    """One small change, which would undo a slip at `node`."""
 
-    id: str
+    slip: str  # a key of `ids.IN_A_LINE`
     cost: float  # the less likely the slip, the higher
     node: Node
     splices: tuple[Splice, ...]
+    words: tuple[tuple[str, str], ...] = ()  # for the blanks in the slip's reason
 
 
-def replacing(node: Node, new: str, id: str, cost: float) -> Edit:
+def replacing(node: Node, new: str, slip: str, cost: float, /, **words: str) -> Edit:
     new = new if node.type == "token" else operand(new, node.needs)
-    return Edit(id, cost, node, (Splice(node.start, node.end, new),))
+    return Edit(slip, cost, node, (Splice(node.start, node.end, new),), tuple(words.items()))
 
 
 def spliced(text: str, splices: Sequence[Splice]) -> str:
@@ -222,10 +273,9 @@ def edited_text(code: Code, change: Change) -> str:
     )
 
 
-def edited_formula(edit: Edit) -> str | None:
-    """The formula around an edit, once it is made. None if the edit reaches outside it."""
-    start, end = edit.node.formula.start, edit.node.formula.end
-    if not all(start <= splice.start and splice.end <= end for splice in edit.splices):
+def edited_part(part: Node, edit: Edit) -> str | None:
+    """The text of a node once the edit is made. None if the edit reaches outside it."""
+    if not all(part.start <= splice.start and splice.end <= part.end for splice in edit.splices):
         return None
-    moved = [Splice(a - start, b - start, text) for a, b, text in edit.splices]
-    return spliced(edit.node.formula.text, moved)
+    moved = [Splice(a - part.start, b - part.start, text) for a, b, text in edit.splices]
+    return spliced(part.text, moved)

@@ -120,7 +120,8 @@ def _by_axis(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
             changes = np.count_nonzero(rule[axis] != right)
             is_echo = axis == 3 and not np.array_equal(rule[2], operand.rule[2])  # as for the rows
             price = (0.8 + 0.2 * changes + 0.6 * bool(border)) * (0.6 if is_echo else 1)
-            findings.append(Finding(kind, text, price))
+            is_backwards = role == IMAGE and np.any(rule[axis] * right < 0) and changes > 1
+            findings.append(Finding(kind, text, price + is_backwards))  # the filter may be turned
     if role == FILTER and (mishap := turned(nest, rule)):
         findings = [mishap]
     return Fit(findings, rule, operand.steps() @ rule, outside)
