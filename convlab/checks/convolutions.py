@@ -15,9 +15,10 @@ from convlab.checks.trial import Cause, Evidence, Trial
 from convlab.core.layouts import Array
 
 ADDRESSES = re.compile("address|layout|filter|size|index")
-RIGHT_FORMULA = re.compile(r"; (it|they) should [^.]*\.")  # kept for the last hint
+RIGHT_FORMULA = re.compile(r"; (it|they) should (?!have shape)[^.]*\.")  # kept for the last hint
+NO_FORMULA = re.compile("no simple formula|no sum of the loop")
 MOST_WORK = 410_000  # outputs * taps * taps: `examine` runs the answer twice for each tap
-MOST_SECONDS = 4
+MOST_SECONDS = 20  # only for an answer that is far slower than any other
 # Of `diagnose`'s arguments, the two that the answer multiplies, if they are not x and w.
 OPERANDS = {"backward_data": ("dy", "w"), "backward_filter": ("x", "dy")}
 NOT_SETTINGS = "x", "w", "dy", "got", "bias", "of"
@@ -43,7 +44,7 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
         found = limited(partial(_examine, *cases[0], run), MOST_SECONDS)
         # The zeros in a kernel's spare room look like terms that are missing.
         is_sure = all(ADDRESSES.search(kind) for kind in found.kinds) or not is_roomy
-        if not is_sure or not 0 < len(found.kinds) <= 2 or "wrong_terms" in found.kinds:
+        if not is_sure or not 0 < len(found.kinds) <= 2 or NO_FORMULA.search(found.reason):
             return None
         again = limited(partial(_examine, *cases[1], run), MOST_SECONDS)
         if again.kinds == found.kinds:
@@ -87,7 +88,10 @@ def _told(reason: str, trial: Trial, arguments: dict[str, Any]) -> str:
         f"{name} {value.shape}" if isinstance(value, np.ndarray) else f"{name} = {value}"
         for name, value in trial.case.items()
     )
-    return f"Measured with {', '.join(sizes)}:\n{reason}"
+    reason = re.sub(
+        r"The (\w+) index of (\w+) is", r"In effect, the \1 of \2 that counts is", reason
+    )
+    return f"Measured from its results, with {', '.join(sizes)}:\n{reason}"
 
 
 def _without_added_axes(text: str, arrays: dict[str, Array]) -> str:

@@ -1,7 +1,7 @@
 """What all exercises share, and the simplest kind, whose answer is one value."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations, product
@@ -18,7 +18,7 @@ from convlab.checks.limits import printing_little
 from convlab.checks.result import NOT_ATTEMPTED, VISIBLE_SEED, Failure, Result, Score
 from convlab.checks.trial import Recorded, Trial, result_of
 
-__all__ = ["Computation", "Exercise", "Mistake", "Value", "VariedValue", "diagnose"]
+__all__ = ["Computation", "Exercise", "Mistake", "Value", "VariedValue", "combined", "diagnose"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,15 @@ class Mistake:
     id: str
     advice: str
     gives: Any  # called like the reference; in a Value exercise, the wrong value itself
+
+
+def combined(wrong: Callable[..., Any], advice: Mapping[str, str]) -> list[Mistake]:
+    """A mistake for each id of `advice`, and for each two. `wrong` takes the ids as `slips`."""
+    return [
+        Mistake(slips[0], "\n".join(map(advice.__getitem__, slips)), partial(wrong, slips=slips))
+        for count in (1, 2)
+        for slips in combinations(advice, count)
+    ]
 
 
 @dataclass(frozen=True, kw_only=True)

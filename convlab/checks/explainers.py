@@ -19,6 +19,11 @@ from convlab.checks.result import Failure
 from convlab.checks.trial import Cause, Evidence, result_of
 
 SHORT_SEARCH = 0.35
+# What `examine` finds and can give a reason for. The rest only describes which products are wrong.
+NAMED = {
+    *("flipped_filter", "transposed_filter", "input_layout", "filter_layout", "output_layout"),
+    *("border_mode", "carried_sum", "overwritten_sum", "integer_sum", "truncated"),
+}
 
 
 def declared_mistake(evidence: Evidence) -> Cause | None:
@@ -59,7 +64,8 @@ def missing_guard(evidence: Evidence) -> Cause | None:
         return None
     text = (
         "With spare room after each array, every value is right. So the indices are right, "
-        "and the guard that should stop this access is missing or lets too much through."
+        "and the test that should stop this access, in a guard or a loop, is missing or lets too "
+        "much through."
     )
     return Cause(("guard",), text)
 
@@ -71,8 +77,8 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
     examined_convolution,
     symptoms.axes_in_another_order,
     symptoms.lost_fractions,
-    wrong_line,
     missing_guard,
+    wrong_line,
     symptoms.wrong_none,
     symptoms.unchanged_argument,
     symptoms.steady_error,
@@ -90,17 +96,20 @@ def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     """
     cause, explainer = _first_cause(replace(evidence, effort=SHORT_SEARCH if is_graded else 1))
     if not is_graded and explainer in EXPLAINERS[: EXPLAINERS.index(wrong_line)]:
-        # A declared mistake has its reason. An unlikely edit would only cancel its effect.
-        is_declared = explainer is declared_mistake
-        if slip := evidence.slip(SHORT_SEARCH if is_declared else 1, cause.text, is_declared):
-            # One wrong line says more than a list of its effects, or than the wrong shape again.
-            is_plain = len(cause.mistakes) == 1 and cause.mistakes != ("output_size",)
-            text = f"{cause.text}\n{slip.text}" if is_plain else slip.text
-            cause = cause._replace(text=text, fix=slip.fix)
+        # Beside a cause that has its reason, an unlikely edit would only cancel the effect.
+        has_reason = explainer is not examined_convolution or bool({*cause.mistakes} & NAMED)
+        slip = evidence.slip(SHORT_SEARCH if has_reason else 1, cause.text, has_reason)
+        if slip and has_reason:
+            cause = cause._replace(text=f"{cause.text}\n{slip.text}", fix=slip.fix)
+        elif slip and slip.mistakes:  # the line says more than its effect on the indices
+            cause = slip._replace(picture=cause.picture)
+    advice = failure.advice
+    if cause.fix and failure.headline == "the simulator found a fault":
+        advice = "\n".join(advice.splitlines()[:2])  # the rest lists the fault's usual causes
     return replace(
         failure,
         mistakes=failure.mistakes or cause.mistakes,
-        advice=f"{failure.advice}\n{cause.text}".strip(),
+        advice=f"{advice}\n{cause.text}".strip(),
         picture=cause.picture,
         fix=cause.fix,
     )

@@ -167,7 +167,8 @@ class Result:
             parts.append(as_html(failure.outputs))
             if failure.picture and (picture := failure.picture()):
                 parts.append(picture_html(picture))
-            parts.append(_folded([*self._hints, failure.fix] if failure.fix else self._hints))
+            last = "\n".join([*self._hints[-1:], failure.fix]).strip()
+            parts.append(_folded([*self._hints[:-1], last] if last else []))
         elif draw := self._score().picture:
             parts.append(picture_html(draw()))
         return (

@@ -9,7 +9,7 @@ import numpy as np
 from convlab.checks.cases import Case
 from convlab.checks.compare import as_numbers, same
 from convlab.checks.faults import output_of
-from convlab.checks.trial import Cause, Evidence, Trial, is_plain
+from convlab.checks.trial import Cause, Evidence, Trial
 from convlab.core.layouts import Array
 
 
@@ -58,10 +58,15 @@ def lost_fractions(evidence: Evidence) -> Cause | None:
 
 def wrong_none(evidence: Evidence) -> Cause | None:
     wrong = [trial for trial in _trials(evidence) if not trial.is_right]
-    if wrong and all(trial.right is None for trial in wrong):
-        return Cause(("none_test",), "It is wrong only where the result should be None.")
-    may_be_none = any(trial.right is None for trial in evidence.trials)
-    if may_be_none and wrong and all(trial.got is None for trial in wrong):
+    if not wrong or all(trial.right is not None for trial in evidence.trials):
+        return None
+    if all(trial.right is None for trial in wrong):
+        text = (
+            "It is right wherever there is a result, but also gives one where it should be None. "
+            "So the test for that is missing, or does not look at everything that can go wrong."
+        )
+        return Cause(("none_test",), text)
+    if all(trial.got is None for trial in wrong):
         return Cause(("none_test",), "It is wrong only where it returns None.")
     return None
 
@@ -152,7 +157,7 @@ def unwritten_cells(evidence: Evidence) -> Cause | None:
 def _traits(case: Case) -> Iterator[str]:
     """What is simple about a case. A slip often hides behind one of these."""
     for name, value in case.items():
-        if isinstance(value, str) or is_plain(value):
+        if isinstance(value, str) or repr(value) in ("0", "1", "(1, 1)", "((0, 0), (0, 0))"):
             yield f"`{name}` is {value!r}"
     for name, value in case.items():
         if isinstance(value, np.ndarray):

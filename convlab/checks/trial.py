@@ -16,16 +16,6 @@ FRESH_SEEDS = 2**63, 2**63 + 1  # no test uses these
 FEWEST_VALUES = 3  # that an unlikely edit must put right
 
 
-def is_plain(setting: object) -> bool:
-    """Whether a setting has a value at which it does nothing, such as a stride of 1."""
-    return isinstance(setting, int | tuple) and repr(setting) in (
-        "0",
-        "1",
-        "(1, 1)",
-        "((0, 0), (0, 0))",
-    )
-
-
 @dataclass(frozen=True)
 class Trial:
     number: int  # of the case
@@ -91,16 +81,6 @@ class Evidence:
             return []
         return self.run_with_room([trial.case for trial in self.trials])
 
-    @property
-    def telling_settings(self) -> list[str]:
-        """The settings that do nothing in any case that passes, and something in all that fail."""
-
-        def is_telling(name: str) -> bool:
-            return all(t.is_right == is_plain(t.case.get(name)) for t in self.trials)
-
-        passes = any(trial.is_right for trial in self.trials)
-        return list(filter(is_telling, self.checked[0].case)) if passes else []
-
     def _wrong_values(self) -> int:
         """How many values the different cases that fail have. Any edit of thousands may fit few."""
         wrong = {repr(t.case): t.right for t in self.trials if not t.is_right}
@@ -119,18 +99,13 @@ class Evidence:
             for number, case in enumerate(exercise.draw_cases(0))
             if getattr(exercise, "budgets", ())
         ]
-        clues = {
-            "hints": " ".join(exercise.hints),
-            "fault": fault.advice if fault else clue,
-            "settings": self.telling_settings,
-            "given": self.given,
-        }
         found = self.answer.apply(
             find_slip,
             tests=[tests[i] for i in sorted(range(len(tests)), key=passed.__contains__)],
             limits=limits,
             tolerance=exercise.tolerance,
-            clues=clues,
+            passing=len(passed),
+            clues=(" ".join(exercise.hints), fault.advice if fault else clue, self.given),
             raises=bool(fault),
             effort=effort,
             only_likely=only_likely or self._wrong_values() < FEWEST_VALUES,

@@ -33,22 +33,20 @@ IN_A_LINE = {
     "it.",
     "brackets/before": "In `{part}`, `{f}` is applied to `{b}` too, which must come in only "
     "afterwards.",
-    "brackets/order": "`{part}` takes its two steps in the wrong order, and the order matters "
-    "here.",
-    "brackets/part": "`{part}` is grouped wrongly: `{b}` meets `{c}` first, and `{a}` is left out "
-    "of that step.",
-    "brackets/whole": "`{part}` is grouped wrongly: `{a}` meets `{b}` first, and the last step "
-    "acts on both.",
+    "brackets/left": "`{part}` is grouped wrongly: it works out `{left}` first, and its last step "
+    "then acts on all of that.",
+    "brackets/right": "`{part}` is grouped wrongly: it works out `{right}` first, and its last "
+    "step then takes in all of that.",
     "broadcast": "NumPy lines arrays up from their last axes, so `{part}` meets the wrong axis.",
-    "carried_sum": "This is set up only once for the whole loop of line {line}, so what one trip "
-    "puts into it is carried on into the next.",
-    "early_return": "Threads that return here never reach the barrier in line {line}, and never "
-    "do their share of the work before it.",
-    "early_return/loop": "This `return` is inside the loop of line {line}, so it ends that loop "
-    "on its first trip.",
+    "carried_sum": "This is set only once, before the loop of line {line}. So each trip goes on "
+    "from what the trip before has left, and does not start afresh.",
+    "early_return": "Threads that return here never reach the barrier in line {line}, and never do "
+    "their share of the work before it.",
+    "early_return/loop": "This `return` is inside the loop of line {line}, so it ends that loop on "
+    "its first trip.",
     "einsum": "The letter `{a}` in `{part}` pairs or sums the wrong axes.",
-    "einsum/order": "In `{part}`, `{a}` and `{b}` are not in the order of the axes that they "
-    "name.",
+    "einsum/order": "In `{part}`, the letters `{a}` are not in the order of the axes that they "
+    "stand for.",
     "extra_line": "This statement is one step too many: it spoils a result that is right without "
     "it.",
     "extra_term": "`{b}` has no part in what `{whole}` must give.",
@@ -61,12 +59,8 @@ IN_A_LINE = {
     "wrongly.",
     "fixed_number": "`{whole}` has a fixed {part}, where the value must change with {needed}.",
     "fragment_order": "`{part}` is not how this tile lies in memory, so it is taken transposed.",
-    "guard": "The test `{part}` has no upper bound for `{new}`, which gets through when it is "
-    "past its end.",
-    "guard/low": "The test `{part}` has no lower bound for `{new}`, which gets through when it is "
-    "negative.",
-    "guard/missing": "This statement has no guard, so it also runs when `{new}` is outside its "
-    "range.",
+    "guard": "The test `{part}` lacks a bound: it does not notice when {needed} is {ends}.",
+    "guard/missing": "No guard keeps this statement from running when {needed} is {ends}.",
     "integer_sum": "The type `{part}` is too narrow for this value, and loses its fractions.",
     "integer_sum/cast": "`{part}` casts to a type that cannot hold these values.",
     "loop_exit": "`break` gives up the rest of the loop, where only one trip should be skipped.",
@@ -77,17 +71,19 @@ IN_A_LINE = {
     "loop_limit/step": "`{part}` goes in steps of 1, but its step must follow {needed}.",
     "minus_zero": "`{part}` counts from the end only if it is negative. -0 is 0, so the slice is "
     "then empty.",
-    "misplaced_line/early": "This runs too early: it must wait for line {line}, since one of the "
-    "two changes what the other uses.",
+    "misplaced_line": "This statement and line {line} run in the wrong order.",
+    "misplaced_line/early": "This changes `{a}` too early: line {line} still needs its old value.",
     "misplaced_line/guarded": "This runs only if the test in line {line} lets it, but it must "
     "always run.",
     "misplaced_line/inside": "This runs on every trip of the loop in line {line}, but it must run "
     "once.",
-    "misplaced_line/late": "This runs too late: line {line} must wait for it, since one of the "
-    "two changes what the other uses.",
+    "misplaced_line/late": "This changes `{a}` too late: line {line} has already used its old "
+    "value.",
     "misplaced_line/outside": "This runs once, outside the loop of line {line}, but each trip "
     "needs it.",
     "missing_argument": "`{part}` is not given {needed}, and its default does not suit.",
+    "missing_argument/axes": "`{part}` is not told which axes to turn, and by default it turns the "
+    "first two.",
     "missing_argument/axis": "`{part}` is not told which axes to work on, and its default takes "
     "the wrong ones.",
     "missing_argument/dtype": "`{part}` takes a type that is too narrow for the values that it "
@@ -97,24 +93,27 @@ IN_A_LINE = {
     "axis afterwards.",
     "missing_argument/padding": "`{part}` has no padding, so its output shrinks.",
     "missing_axis": "`{part}` has too few indices, so they act on the wrong axes.",
+    "missing_axis/pairs": "In `{part}`, `:` takes every row with each listed index. Each index "
+    "belongs to one row only.",
     "missing_axis/whole": "`{b}` picks a part of an axis, where all of that axis is needed.",
     "missing_barrier": "After this statement the threads go on without waiting for each other, so "
     "one uses shared memory while another is not done with it.",
     "missing_barrier/warp": "`{part}` waits only for one warp, and other warps use this shared "
     "memory too.",
+    "missing_braces": "Without braces, this covers only the one statement after it. Line {line} is "
+    "outside it, however it is indented.",
     "missing_factor": "`{part}` is used as it is, but must be scaled: a factor that comes from "
     "{needed} is missing.",
     "missing_factor/division": "`{part}` is used as it is, but must first be divided by a number "
     "that comes from {needed}.",
-    "missing_factor/large": "`{part}` is twice what it should be.",
-    "missing_factor/small": "`{part}` is half of what it should be: it counts once what comes "
-    "twice.",
+    "missing_factor/large": "`{part}` is too large by a constant factor.",
+    "missing_factor/small": "`{part}` is too small by a constant factor.",
+    "missing_factor/warp": "`{part}` counts threads, and here whole warps must be counted.",
     "missing_step": "`{part}` is used as it is, but needs one more operation first.",
     "missing_step/crop": "`{part}` runs on past the part that is wanted, and nothing cuts it off.",
     "missing_step/mask": "`{part}` is passed on everywhere, even where {needed} is not positive.",
     "missing_step/power": "`{part}` is used in the wrong power: a square or a root is missing.",
-    "missing_step/rounding": "`{part}` still has its fraction, which is not rounded as it must "
-    "be.",
+    "missing_step/rounding": "`{part}` still has its fraction, which is not rounded as it must be.",
     "missing_step/sign": "`{part}` can be negative, and here only its size counts.",
     "missing_step/sum": "The values of `{part}` are kept apart, and never added up.",
     "missing_term": "`{whole}` lacks a term, which comes from {needed}.",
@@ -124,8 +123,7 @@ IN_A_LINE = {
     "committed copies.",
     "missing_wait/group": "When this test fails, no group is committed. The wait then takes the "
     "copies that are needed now for the newest group, and leaves them in flight.",
-    "narrow_operands": "`{part}` keeps its type, which is too narrow for what is computed from "
-    "it.",
+    "narrow_operands": "`{part}` keeps its type, which is too narrow for what is computed from it.",
     "narrow_operands/all": "The arguments keep their type, which is too narrow for what is "
     "computed from them.",
     "narrow_operands/type": "The type `{part}` cannot hold all of these values, so some wrap "
@@ -136,15 +134,15 @@ IN_A_LINE = {
     "other name for that array sees the change.",
     "no_copy/repeated": "`{part}` repeats one object, so writing into one item changes them all.",
     "no_copy/sequence": "`{part}` is changed or used up, and is needed again as it was.",
-    "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's "
-    "end.",
+    "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's end.",
     "no_remainder/whole": "When nothing is left over, `{part}` is a whole `{m}`, though none is "
     "missing.",
     "no_zeros": "Where this test fails nothing is stored, but that cell must hold a zero.",
     "not_clamped": "`{part}` can pass the end of its range, and nothing stops it there.",
     "not_clamped/cast": "`{a}` can be outside the range of its new type, and then wraps around.",
     "not_clamped/low": "`{part}` can be negative, and nothing stops it at 0.",
-    "not_updated": "This loop never updates `{a}`, so each trip starts from its old value.",
+    "not_updated": "This loop never updates `{a}`, so later trips still use the value that it had "
+    "at first.",
     "off_by_one/large": "`{part}` is 1 too large, as when a count is taken for the last index, or "
     "for the gaps between its items.",
     "off_by_one/less": "`{part}` takes 1 away from a value that is right as it is, and so falls "
@@ -152,13 +150,13 @@ IN_A_LINE = {
     "off_by_one/more": "`{part}` adds 1 to a value that is right as it is, and so goes one too "
     "far.",
     "off_by_one/small": "`{part}` is 1 too small, as when one end of a range is not counted.",
-    "one_trip": "Each thread does this at most once, but there are more cells than threads, so "
-    "the rest are never filled.",
+    "one_trip": "Each thread does this at most once, but there are more cells than threads, so the "
+    "rest are never filled.",
     "output_shape": "`{part}` has the right values, but not the right number of axes.",
-    "overwritten_sum": "Each trip overwrites what the earlier ones left in `{a}`, where all "
-    "should count.",
-    "overwritten_sum/indices": "With arrays of indices, `+=` adds only once to each place, even "
-    "if it is listed several times.",
+    "overwritten_sum": "Each trip overwrites what the earlier ones left in `{a}`, where all should "
+    "count.",
+    "overwritten_sum/indices": "With arrays of indices, `+=` adds only once to each place, even if "
+    "it is listed several times.",
     "overwritten_sum/once": "This overwrites `{a}`, whose old value should count too.",
     "padded_all_axes": "With one number, `np.pad` pads every axis: the images and the channels "
     "too.",
@@ -175,9 +173,13 @@ IN_A_LINE = {
     "from {needed}.",
     "span": "`{part}` counts a whole gap after the last item too. Only the gaps between items "
     "count.",
+    "span/missing": "`{part}` counts the items alone, and not the gaps that {needed} puts between "
+    "them.",
     "start_value": "`{a}` is never set to zero, so the sum starts from whatever it happens to "
     "hold.",
     "start_value/array": "`{part}` does not give zeros, and some cells rely on starting as zero.",
+    "start_value/copy": "`{part}` starts with the values of `{a}`, and the cells that nothing "
+    "writes keep them.",
     "swapped_axes": "`.x` and `.y` are mixed up, so threads or blocks are counted along the wrong "
     "axis.",
     "swapped_names": "`{a}` and `{b}` have changed places, so each is used for what the other "
@@ -191,14 +193,14 @@ IN_A_LINE = {
     "wrong_comparison/exact": "`{part}` asks for equal bits, and floats differ by their rounding.",
     "wrong_comparison/loose": "`{part}` also holds when its sides are equal, so it takes in one "
     "value too many.",
-    "wrong_comparison/strict": "`{part}` fails when its sides are equal, so it misses the value "
-    "on the boundary.",
+    "wrong_comparison/strict": "`{part}` fails when its sides are equal, so it misses the value on "
+    "the boundary.",
     "wrong_function": "`{part}` does something other than what the task asks for here.",
     "wrong_function/largest": "`{part}` keeps only the largest, and that is not the value that "
     "counts here.",
     "wrong_function/mean": "`{part}` takes an average, which the task does not ask for here.",
-    "wrong_function/repeat": "`{part}` repeats each item where it stands, and not the whole run "
-    "of them.",
+    "wrong_function/repeat": "`{part}` repeats each item where it stands, and not the whole run of "
+    "them.",
     "wrong_function/rounding": "`{part}` rounds some values the wrong way.",
     "wrong_function/smallest": "`{part}` keeps only the smallest, and that is not the value that "
     "counts here.",
@@ -214,16 +216,15 @@ IN_A_LINE = {
     "wrong_operator/any": "`{part}` is content with one of its conditions, where all must hold.",
     "wrong_operator/division": "`{part}` divides, but this value must grow with its second "
     "operand.",
-    "wrong_operator/elementwise": "`{part}` multiplies item by item, and sums over no shared "
-    "axis.",
+    "wrong_operator/elementwise": "`{part}` multiplies item by item, and sums over no shared axis.",
     "wrong_operator/matrices": "`{part}` is a matrix product, which mixes items. Each should meet "
     "only its own partner.",
     "wrong_operator/product": "`{part}` multiplies two values, and their product is not what "
     "counts here.",
     "wrong_operator/quotient": "`{part}` tells which piece a number is in, and not its place in "
     "that piece.",
-    "wrong_operator/remainder": "`{part}` tells a number's place in its piece, and not which "
-    "piece that is.",
+    "wrong_operator/remainder": "`{part}` tells a number's place in its piece, and not which piece "
+    "that is.",
     "wrong_operator/sum": "`{part}` adds two values, where one must scale the other.",
     "wrong_operator/used": "`{part}` is what the last piece holds, and not what it lacks.",
     "wrong_order": "The items of `{part}` are not in the order in which they are used.",
@@ -237,7 +238,8 @@ IN_A_LINE = {
     "one.",
     "wrong_order/missing": "`{part}` is used with its axes as they lie, and here they are needed "
     "in another order.",
-    "wrong_order/reversed": "`{whole}` reverses an axis that must keep its order.",
+    "wrong_order/reversed": "`{whole}` reverses an axis, or flips a filter, that must stay as it "
+    "is.",
     "wrong_order/turn": "`{whole}` runs in the wrong direction along an axis, so it is used "
     "mirrored or turned.",
     "wrong_order/unsorted": "`{part}` is not in rising order.",
@@ -245,8 +247,10 @@ IN_A_LINE = {
     "wrong_sign/negated": "`{part}` turns the sign of a value that has the right one.",
     "wrong_sign/reversed": "`{part}` measures the difference the wrong way round, so it has the "
     "wrong sign.",
-    "wrong_sign/subtracted": "`{part}` takes away what must be added, so the value moves the "
-    "wrong way.",
+    "wrong_sign/subtracted": "`{part}` takes away what must be added, so the value moves the wrong "
+    "way.",
+    "wrong_size": "`{whole}` is too small in some cases. It does not follow the size that it must "
+    "make room for.",
     "wrong_variable": "`{part}` is the wrong quantity here.",
     "wrong_variable/formula": "`{part}` is the wrong quantity here.",
 }

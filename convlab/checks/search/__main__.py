@@ -22,17 +22,18 @@ from convlab.checks.limits import OverLimit, Watchdog
 from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search import MOST_BYTES, MOST_SECONDS
-from convlab.checks.search.account import account
+from convlab.checks.search.account import Found, account
 from convlab.checks.search.functions import EditedFunction
 from convlab.checks.search.ranking import Clues, cost, likely_changes
-from convlab.checks.search.syntax import Change
+from convlab.checks.search.syntax import Change, edited_part, replacing
 
 Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
 Limits: TypeAlias = Sequence[tuple[Case, Sequence[tuple[Callable[[Any], int], float]]]]
 
 LIKELY = 3  # the cost below which an edit seldom works by accident
 HELPER_COST = 1  # a slip is likelier in the answer itself
-RIVALS_COST = 1.5  # how much less likely an edit of another line may be, and still be told
+MOST_OF_TWO = 5  # the cost of each of two edits
+RIVALS_COST = 2  # how much less likely an edit of another line may be, and still leave a doubt
 # Shares of the work: for one slip, for rivals, to find the likeliest first of two, and the second.
 SINGLES, RIVALS, FIRSTS, SECONDS = 0.5, 0.1, 0.1, 0.4
 HANGING = 200_000  # the work that an edit which never ends is charged
@@ -89,35 +90,64 @@ class Search:
     def within(self, share: float, changes: Sequence[Change], runs: int = 1) -> Iterator[Change]:
         """The first changes, as far as a share of the work reaches.
 
-        Those that need a compilation of their own are tried only in its first half.
+        Those that need a compilation of their own are tried only in its first third.
         """
         work, hangs, run = share * self.work, self.hangs, runs * self.lines_a_run
         spent = 0.0
-        for change in self.subject.prepared(changes):
+        for change in self.subject.prepared(changes[: int(work / run)]):
             price = self.subject.price(change)
             if spent + (self.hangs - hangs) * (HANGING + 10 * run) > work:
                 return
-            if price < HANGING or spent < work / 2:
+            if price < HANGING or spent < work / 3:
                 spent += price + run
                 yield change
 
-    def one_slip(self, changes: Sequence[Change]) -> tuple[list[Change], Change]:
-        """The likeliest change that works, and one about as likely in another line, if any."""
-        if not (found := next(filter(self.works, self.within(SINGLES, changes)), None)):
-            return [], ()
-        if not _is_in_place(found):
-            return [found], ()  # to move one line is to move its neighbours, so it has rivals
-        lines = {edit.node.line for edit in found}
-        others = [c for c in changes if cost(c) <= cost(found) + RIVALS_COST and _is_in_place(c)]
-        others = [c for c in others if c not in self.nearness and c[0].node.line not in lines]
-        rival = next(filter(self.works, self.within(RIVALS, others)), ())
-        # Whichever is to blame, the later line has a wrong value. So what is said of it is true.
-        is_later = rival and rival[0].node.line > found[0].node.line
-        if is_later and rival[0].slip.partition("/")[0] == found[0].slip.partition("/")[0]:
-            return [rival], found
-        return [found], rival
+    def rival(self, found: Change, changes: Sequence[Change], other: Change = ()) -> Change:
+        """A change to another line that works as well, and so leaves the slip's place in doubt.
 
-    def two_slips(self, changes: Sequence[Change], start: float) -> list[Change]:
+        `other` is the change that mends a second slip. To move one line is to move its neighbours,
+        and a wrong value can always be cancelled later, so neither of those counts.
+        """
+        lines, edit = {edit.node.line for edit in found}, found[0]
+
+        def is_as_likely(change: Change) -> bool:
+            if lines & {each.node.line for each in change} or not _is_in_place(change):
+                return False
+            if len(change) > len(found):  # it would mend each use of a variable, one by one
+                return False
+            if change[0].slip == edit.slip and edit.only_adds:
+                return dict(change[0].words).get("new") == dict(edit.words).get("new")
+            is_vague = change[0].only_adds or change[0].id in ("wrong_comparison", "wrong_number")
+            if is_vague and not edit.only_adds:
+                return cost(change) <= cost(found) + 0.6
+            return cost(change) <= max(cost(found), 1) + RIVALS_COST
+
+        rivals = {other + c: c for c in changes if is_as_likely(c) and _are_apart(other, c)}
+        untried = [both for both in rivals if self.nearness.get(both, 1) == 1]
+        return rivals.get(next(filter(self.works, self.within(RIVALS, untried)), ()), ())
+
+    def without_slack(self, found: Change) -> Change:
+        """If one more works too, the edit has not found the value that was meant, only enough."""
+        if found[0].id not in ("off_by_one", "missing_term", "missing_factor"):
+            return found
+        formulas = [(edit.node.formula, edited_part(edit.node.formula, edit)) for edit in found]
+        more = tuple(replacing(node, f"({text}) + 1", "wrong_size", 0) for node, text in formulas)
+        if not self.works(more):
+            return found
+        return tuple(edit._replace(slip="wrong_size") for edit in found)
+
+    def one_slip(self, changes: Sequence[Change]) -> list[Found]:
+        """The likeliest change that works."""
+        for found in filter(self.works, self.within(SINGLES, changes)):
+            rival = self.rival(found, changes)
+            if _is_in_place(found):
+                return [Found(self.without_slack(found), rival)]
+            # A line that is moved can work by accident, as when two names then share an array.
+            is_better = rival and not rival[0].only_adds
+            return [Found(rival if is_better else found, ())]
+        return []
+
+    def two_slips(self, changes: Sequence[Change], start: float) -> list[Found]:
         """A change that brings the results nearer, and a second that makes them right."""
         tests = range(min(SCORED_TESTS, len(self.tests)))
 
@@ -131,15 +161,21 @@ class Search:
             return sum(new - old for new, old in pairs) * is_harmless
 
         before, every = scores(()), self.tests
+        changes = [change for change in changes if cost(change) < MOST_OF_TWO]
         likely = sorted(changes, key=lambda c: cost(c) - 3 * (self.nearness.get(c, 0) > start))
         scored = {change: scores(change) for change in self.within(FIRSTS, likely, len(tests))}
         firsts = sorted((c for c in scored if gain(c) > 0), key=lambda c: cost(c) / 10 - gain(c))
-        for first in firsts[:MOST_FIRSTS]:
+        for place, first in enumerate(firsts[:MOST_FIRSTS]):
             failing = int(np.argmax(np.less(scored[first], 1)))
             self.tests = [every[failing], *every[:failing], *every[failing + 1 :]]
             pairs = {first + other: other for other in changes if _are_apart(first, other)}
-            for both in filter(self.works, self.within(SECONDS / MOST_FIRSTS, list(pairs))):
-                return [first, pairs[both]]
+            share = SECONDS / 2 ** (place + 1)
+            for both in filter(self.works, self.within(share, list(pairs))):
+                orders = (first, pairs[both]), (pairs[both], first)
+                return [
+                    Found(a, self.rival(a, changes, b) if _is_in_place(a) else ())
+                    for a, b in orders
+                ]
         return []
 
 
@@ -149,15 +185,17 @@ def search(
     tests: Sequence[Test],
     limits: Limits,
     tolerance: float,
-    clues: dict[str, Any],
+    passing: int,
+    clues: tuple[str, str, str],
     raises: bool,
     effort: float,
     only_likely: bool,
     launch: Callable[..., Any] | None = None,
 ) -> tuple[list[str], str, str] | None:
-    """The first of the `tests` is the one that is shown. `limits` are a kernel's budgets.
+    """The first of the `tests` is the one that is shown, and the last `passing` are right.
 
-    `effort` is a share of the full work. Only the full search looks for two slips at once.
+    `limits` are a kernel's budgets. `effort` is a share of the full work. Only the full search
+    looks for two slips at once.
     """
     shown = tests[0][0]
     if launch:
@@ -165,21 +203,31 @@ def search(
     subject: Any = (
         EditedKernel(answer, launch, shown) if launch else EditedFunction(answer, sources, shown)
     )
-    own_names = dict(zip(shown, subject.parameters or shown, strict=False))
-    clues["settings"] = {own_names.get(name, name).lower() for name in clues["settings"]}
-    changes = [change for code in subject.codes for change in likely_changes(code, Clues(**clues))]
+    known = Clues(*clues, _telling(subject, shown, tests[len(tests) - passing :][:4]))
+    changes = [change for code in subject.codes for change in likely_changes(code, known)]
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
-    changes = [change for change in changes if cost(change) < LIKELY or not only_likely]
+    if only_likely:
+        changes = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
     searching = Search(subject, tests, limits, tolerance)
     searching.work *= effort
     with searching.watchdog:
         start = searching.measure()
         if start == 1 or subject.was_refused or (start == 0 and not raises):
             return None  # the answer does not act here as it did in the notebook
-        found, rival = searching.one_slip(changes)
+        found = searching.one_slip(changes)
         if not found and effort == 1:
             found = searching.two_slips(changes, start)
-        return account(subject, found, rival, tests) if found else None
+        return account(subject, found, tests) if found else None
+
+
+def _telling(subject: Any, failing: Case, passing: Sequence[Test]) -> set[str]:
+    """The variables that are 0 or 1 in the cases that pass, where a slip with them can hide."""
+    numbers = [subject.numbers(case) for case, _ in passing]
+    return {
+        name
+        for name, value in subject.numbers(failing).items()
+        if {each.get(name) for each in numbers} in ({0} - {value}, {1} - {value}) and numbers
+    }
 
 
 def _nearness(got: Any, right: Any, tolerance: float) -> float:

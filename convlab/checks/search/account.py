@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import ndiff
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,29 +29,56 @@ from convlab.checks.search.syntax import (
 from convlab.diagnosis.ids import IN_A_LINE
 
 HAS_NO_EFFECT = re.compile(r"len|min|max|int|abs|sum|(np|math)\..*|.*\.(reshape|transpose)")
+SIZED = r"(__pipeline_memcpy_async|expect)\("
+PARTICULAR = {"rounded_down", "rounded_up", "wrong_comparison", "wrong_sign", "wrong_function"}
+IDLE = re.compile(r"|pass|(\w+) = \1")  # lines that an edit leaves behind
 WATCHED_TESTS = 8
 
 
-def account(
-    subject: Any, changes: Sequence[Change], rival: Change, tests: Sequence[tuple[Case, Any]]
-) -> tuple[list[str], str, str]:
-    """The ids, the words and the corrected lines, for one change or two that are both needed.
+class Found(NamedTuple):
+    change: Change
+    rival: Change  # of another line, if that works too
 
-    `rival` is a change to another line that works too.
-    """
-    everything = sum(changes, ())
-    told = ["Changes in two places make every case right."] if len(changes) > 1 else []
-    for change in sorted(changes, key=lambda change: change[0].node.line):
-        words = [_reason(change[0])]
-        with suppress(*CAUGHT):  # the values cannot always be had
-            measured = _measured(subject, change[0], everything, tests[:WATCHED_TESTS])
-            words += limited(partial(list, measured), 5)
-        told += [*_places(change), " ".join(words)]
-    if rival:
-        told += ["That line works together with this one, and either can be changed:"]
-        told += _places(rival)
-    ids = [change[0].slip.partition("/")[0] for change in changes]
-    return ids, "\n".join(told), _corrected(everything)
+
+def account(
+    subject: Any, found: Sequence[Found], tests: Sequence[tuple[Case, Any]]
+) -> tuple[list[str], str, str]:
+    """The ids, the words and the corrected lines, for one change or two that are both needed."""
+    ids, told = [], []
+    for change, rival in sorted(found, key=lambda each: each.change[0].node.line):
+        others = sum((each.change for each in found if each.change != change), ())
+        if not rival:
+            ids.append(change[0].id)
+            words = [_reason(change[0]), *_values(subject, change, others, tests)]
+            told += [*_places(change), " ".join(words)]
+            continue
+        # No line is blamed. But whichever has the slip, the later one meets a wrong value.
+        earlier, later = sorted((change, rival), key=lambda each: each[0].node.line)
+        if link := _link(earlier[0].node, later[0].node):
+            words = [f"The slip is in how `{link}` is worked out or used."]
+            # A rounding or a comparison has a reason that the other line's would contradict.
+            if len(kinds := {earlier[0].id, later[0].id}) == 1 or not kinds & PARTICULAR:
+                ids.append(later[0].id)
+                words.append(_reason(later[0]))
+            told.append(" ".join([*words, *_values(subject, later, others, tests)]))
+    return ids, "\n".join(dict.fromkeys(told)), _corrected(sum((each.change for each in found), ()))
+
+
+def _link(earlier: Node, later: Node) -> str:
+    """The variable that carries a value from one place to the other, if there is one."""
+    stores = [node for node in (earlier, *earlier.path) if node.type in ("assignment", "loop")]
+    targets = (stores[0].child("left") or stores[0].parts[0]).names if stores else []
+    used = later.code.sources(later.text if later.names else later.formula.text)
+    return next((name for name in targets if name in used), "")
+
+
+def _values(
+    subject: Any, change: Change, others: Change, tests: Sequence[tuple[Case, Any]]
+) -> list[str]:
+    with suppress(*CAUGHT):  # they cannot always be had
+        sentences = _measured(subject, change[0], change + others, tests[:WATCHED_TESTS])
+        return limited(partial(list, sentences), 5)
+    return []
 
 
 def _flat(text: str) -> str:
@@ -76,15 +103,37 @@ def _reason(edit: Edit) -> str:
         whole = whole.parent
     # A formula that is missing is named only by its variables.
     names = [name for name in WORD.findall(words.get("new", "")) if name != "len"]
-    words["needed"] = " and ".join(f"`{name}`" for name in names) or "a constant"
+    if edit.id == "guard":  # only the indices, and the ends that they lack
+        test = words["new"]
+        names = list(dict.fromkeys(re.findall(r"(\w+) [<>]", test)))
+        ends = {
+            "negative": re.search(r"[<=] 0\b", test),
+            "too large": re.search(r"[<=] [^0]", test),
+        }
+        words["ends"] = " or ".join(end for end, is_tested in ends.items() if is_tested)
+    words["needed"] = (" or " if edit.id == "guard" else " and ").join(
+        f"`{name}`" for name in names
+    ) or "a constant"
+    if edit.id == "brackets":
+        words |= {"left": node.children[0].bare.text, "right": node.children[-1].bare.text}
     reason = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
     loops = {n.text: n.line for n in node.code.definitions if _is_loop_variable(n)}
+    if edit.id in ("wrong_number", "missing_factor") and _counts_bytes(node):
+        reason += " This size counts bytes, and not elements."
     if edit.slip == "wrong_variable" and node.text in loops and words["new"] in loops:
         reason += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
         reason += " loop's count belongs."
     used = {n.text for n in node.code.nodes if not n.children and n not in node.code.definitions}
     unused = [name for name in names if name in node.code.kinds.keys() - used and "." not in name]
     return reason + "".join(f" `{name}` is never used." for name in unused[:1])
+
+
+def _counts_bytes(node: Node) -> bool:
+    """Whether it is the size of a kernel's copy, or the variable that holds it."""
+    stores = node.ancestors("assignment")
+    name = stores[0].parts[0].text if stores else node.formula.text
+    calls = (n for n in node.code.nodes if n.type == "call" and re.match(SIZED, n.text))
+    return any(call.children[1].children[-1].text == name for call in calls)
 
 
 def _is_loop_variable(node: Node) -> bool:
@@ -98,7 +147,12 @@ def _measured(
     node, formula = edit.node, _watched(edit.node)
     edited = edited_part(formula, edit)
     calls = [n.children[0].text for n in formula.walk() if n.type == "call"]
-    if edited is None or not formula.is_value or not all(map(HAS_NO_EFFECT.fullmatch, calls)):
+    if (
+        edit.id == "wrong_size"
+        or edited is None
+        or not formula.is_value
+        or not all(map(HAS_NO_EFFECT.fullmatch, calls))
+    ):
         return
     names = [name for name in formula.names if formula.code.kinds[name] == "number"]
     if formula.code.is_cuda and (names != formula.names or formula.type == "subscript"):
@@ -110,7 +164,7 @@ def _measured(
     splices = (Splice(formula.start, formula.end, noting),)
     watched = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
     notes = [(note, *test) for test in tests if (note := subject.noted(watched, test[0]))]
-    if is_number and (needed := _meaning(notes, 3)):
+    if is_number and not node.code.varies(parts[1]) and (needed := _meaning(notes, 3)):
         written = _meaning(notes, 2) if node.type != "number" else ""
         start = f"`{_flat(node.text)}` is {written}, but here" if written else "Here"
         yield f"{start} {needed} is needed."
@@ -120,8 +174,8 @@ def _measured(
             old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
         given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
         where = f", with {given}" if given else ""
-        effect = _effect(formula, old, new)
-        yield f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}{effect}."
+        values = f"`{_flat(formula.text)}` is {old} and should be {new}"
+        yield f"In the case below{where}, {values}{_effect(formula, old, new)}."
 
 
 def _watched(node: Node) -> Node:
@@ -181,7 +235,7 @@ def _corrected(change: Change) -> str:
     lines = []
     for code in dict.fromkeys(edit.node.code for edit in change):
         diff = ndiff(code.text.splitlines(), edited_text(code, change).splitlines())
-        kept = [line for line in diff if line[0] != "?" and line[2:].strip() not in ("", "pass")]
+        kept = [line for line in diff if line[0] != "?" and not IDLE.fullmatch(line[2:].strip())]
         for before, line in zip(["", *kept], kept, strict=False):
             if line[0] == "+" and before[:1] == " ":
                 lines.append(before)

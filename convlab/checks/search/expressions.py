@@ -38,29 +38,32 @@ def _rules(is_cuda: bool) -> list[Rule]:
 
 
 def expression_edits(node: Node) -> Iterator[Edit]:
+    if node.ancestors("slice") and node.ancestors("slice")[0].text.endswith("::-1"):
+        return  # such a slice is edited whole
     yield from _other_words(node)
     yield from _other_items(node)
     if node.type == "string_content" and re.fullmatch(r"[\w,. ]+->[\w. ]*", node.text):
         yield from _other_subscripts(node)
+    elif node.parent.type == "update_expression" and node.type == "identifier":
+        for loop in node.ancestors("loop")[:1]:  # a loop that counts up another loop's variable
+            yield from (replacing(node, n, "wrong_variable", 1, new=n) for n in loop.names[:1])
     elif node.type == "number" and node.is_value:
         yield from _other_numbers(node)
     elif node.type not in ("token", "parenthesized_expression") and node.is_value:
         for rule in _rules(node.code.is_cuda):
             holes: dict[str, str] = {}
-            if _matches(rule.pattern, node, holes) and _belongs(rule, node):
+            if _matches(rule.pattern, node, holes) and _belongs(rule, node, holes):
                 yield from _applied(rule, node, holes)
 
 
 def _matches(pattern: Node, node: Node, holes: dict[str, str]) -> bool:
-    """Whether the node has the pattern's form. `holes` gets the text that each letter stands for."""
+    """Whether the node has the pattern's form. `holes` gets what each letter stands for."""
     pattern, node, is_cuda = pattern.bare, node.bare, node.code.is_cuda
     if pattern.text == "test":
         holes["test"] = node.text
         return node.type == "binary" and not tightness(node.text) and node.parent.type != "binary"
     if pattern.text in KINDS:
-        is_pointer = is_cuda and node.kind == "array" and node.parent.type != "subscript"
-        kind, wanted = "number" if is_pointer else node.kind, KINDS[pattern.text]
-        fits = not wanted or (kind in wanted and not (is_cuda and kind == "array"))
+        fits = not KINDS[pattern.text] or node.kind in KINDS[pattern.text]
         return fits and holes.setdefault(pattern.text, node.text) == node.text
     if not pattern.parts:
         return node.text == (IN_C.get(pattern.text, pattern.text) if is_cuda else pattern.text)
@@ -69,9 +72,16 @@ def _matches(pattern: Node, node: Node, holes: dict[str, str]) -> bool:
     )
 
 
-def _belongs(rule: Rule, node: Node) -> bool:
+def _belongs(rule: Rule, node: Node, holes: dict[str, str]) -> bool:
     """In a + b, a term more is tried on the whole sum only, and likewise a factor in a * b."""
-    if rule.pattern.parts:
+    if node.code.is_cuda and node.kind == "array":  # a pointer takes only an offset
+        if node.type == "identifier" and rule.slip == "wrong_variable":
+            return True
+        is_offset = rule.slip.startswith(("missing_term", "off_by_one")) or rule.new.text == "a"
+        drops_pointer = "b" in holes and holes["b"] != node.children[-1].text
+        if not is_offset or node.parent.type == "subscript" or drops_pointer:
+            return False
+    if rule.pattern.parts or rule.slip == "span/missing":
         return True
     if node.parent.type == "attribute" and node.parent.text.endswith((".shape", ".strides")):
         return rule.slip == "wrong_variable"
@@ -93,20 +103,32 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
         end = leaf.end
     places = [leaf for leaf in leaves if leaf.text in (*holes, *blanks)]
     known = fillings(node.formula) if blanks else {}
-    base = rule.cost + _surprise(rule, node)
+    base, present = rule.cost + _surprise(rule, node), _ingredients(node.formula)
     for choice in product(*(known[blank.removesuffix("_2")].items() for blank in blanks)):
         texts = [text for text, _ in choice]
         cost = base + sum(price for _, price in choice)
+        if blanks == ["ARRAY"] and code.declared(texts[0]) != code.declared(node.text):
+            continue
         if rule.slip == "wrong_variable":  # an index is seldom taken for a size
             cost += 1.5 * (code.varies(texts[0]) != code.varies(node.text))
-        elif "NUMBER" in blanks or "INDEX" in blanks:
-            # A term that is missing brings in something new. A bound is for what is tested already.
-            is_known = texts[0] in code.sources(node.text)
-            cost += 1 if is_known != rule.slip.startswith("guard") else 0
-        if cost < MOST_COST:
+        elif rule.slip.startswith("guard"):  # a bound is for what is tested already
+            cost += 0 if texts[0].split()[0] in node.names else 1
+        elif rule.slip.startswith("missing") and texts and texts[0] in present:
+            cost += 1.5  # this may only cancel a step that should not have been taken
+        if blanks == ["INDEX", "SIZE"]:  # a bound, or a factor, that the code pairs with it
+            cost -= 1.5 * any(texts[1] in code.bounds(name) for name in node.names)
+        if cost < MOST_COST - code.is_cuda:  # far fewer edits of a kernel can be tried
             filled = holes | dict(zip(blanks, texts, strict=True))
             new = form.format(*(operand(filled[leaf.text], leaf.needs) for leaf in places))
             yield replacing(node, new, rule.slip, cost, **filled, new=texts[0] if texts else "")
+
+
+@cache
+def _ingredients(node: Node) -> set[str]:
+    """The names in a node, and in the assignments that give those their values."""
+    stores = (n.parts for n in node.code.nodes if n.type == "assignment")
+    used = [parts[-1].names for parts in stores if {*parts[0].names} & {*node.names}]
+    return set(node.names).union(*used)
 
 
 def _surprise(rule: Rule, node: Node) -> float:
@@ -126,7 +148,7 @@ def fillings(node: Node) -> Fillings:
     """What could be written in the node's place: variables, and formulas that the code has."""
     code = node.code
     numbers, arrays, sequences = (code.names_at(node, k) for k in ("number", "array", "sequence"))
-    found = dict.fromkeys(numbers, 0.0)
+    found = {name: 0.7 if "." in name else 0 for name in numbers}  # such as blockDim.x
     for other in code.nodes:
         is_short = other.type in ("binary", "subscript", "call") and len(other.text) < 26
         if is_short and other.kind == "number" and {*other.names} <= {*found, *arrays, *sequences}:
@@ -140,16 +162,35 @@ def fillings(node: Node) -> Fillings:
     for other in code.nodes:
         if other.type == "number" and other.text.isdigit() and int(other.text) > 2:
             sizes.setdefault(other.text, 0.5)
+    indices = [name for name in numbers if code.varies(name) and "." not in name]
+    inside = _ranges(code, indices, [size for size in sizes if sizes[size] < 1])
+    negated = {">=": "<", "<": ">=", "and": "or", "&&": "||"}
     orders = (order for rank in (3, 4) for order in permutations("0123"[:rank]))
     return {
         "NUMBER": sizes | found,
         "SIZE": sizes,
-        "INDEX": {name: 0 for name in numbers if code.varies(name)},
+        "INDEX": {name: found[name] for name in numbers if code.varies(name)},
+        "INSIDE": inside,
+        "OUTSIDE": {" ".join(negated.get(w, w) for w in t.split()): c for t, c in inside.items()},
         "ARRAY": dict.fromkeys(arrays, 0),
         "SEQUENCE": dict.fromkeys(sequences, 0),
         "AXIS": {"0": 0, "1": 0, "-1": 0, "2": 0.5, "3": 0.5},
         "ORDER": {", ".join(order): 0 for order in orders},
     }
+
+
+def _ranges(code: Code, indices: list[str], sizes: list[str]) -> dict[str, float]:
+    """Tests that an index, or a row and a column, are in their range."""
+    both = " && " if code.is_cuda else " and "
+    found = {f"{i} >= 0": 0.0 for i in indices}
+    found |= {f"{i} >= 0{both}{j} >= 0": 0.3 for i, j in pairwise(indices)}
+    for i, size in product(indices, sizes):
+        found[f"{i} < {size}"] = 0 if size in code.bounds(i) else 1.5
+        found[f"{i} >= 0{both}{i} < {size}"] = found[f"{i} < {size}"] + 0.5
+    for (i, j), (height, width) in product(pairwise(indices), pairwise(sizes)):
+        ends, cost = f"{i} < {height}{both}{j} < {width}", found[f"{j} < {width}"] * 1.5
+        found |= {ends: cost + 0.3, f"{i} >= 0{both}{j} >= 0{both}{ends}": cost + 0.6}
+    return found
 
 
 def _other_words(node: Node) -> Iterator[Edit]:
@@ -161,7 +202,12 @@ def _other_words(node: Node) -> Iterator[Edit]:
         return  # the task gives the parameters, and a float size could hide a slip in a division
     if node.text == "int" and node.parent.type == "declaration" and _only_counts(node.parent):
         return  # as a float, a count can pass by accident
-    foreign = r"//.*|@|\*\*|and|or" if node.code.is_cuda else r"&&|\|\|"
+    foreign = r"&&|\|\|"
+    if node.code.is_cuda:
+        operands = {child.kind for child in node.parent.children}
+        foreign = r"//.*|@|\*\*|and|or|any|all|multiply|sum|\w*imum|arg\w+"
+        foreign += r"|[*/].*" if "array" in operands else ""
+        foreign += r"|[%^&|]=?|<<|>>" if operands != {"number"} else ""
     for olds, news, slip, cost in rules.WORDS:
         for new in news.split() if node.text in olds.split() else ():
             assigns = "comparison" not in slip and new.endswith("=")
@@ -187,12 +233,18 @@ def _other_numbers(node: Node) -> Iterator[Edit]:
     if not node.code.is_cuda:
         others |= {"1e6": 3, "-1": 3, "-np.inf": 3, "np.inf": 3}
     outer = node.parent.parent if node.parent.type in ("unary", "items") else node.parent
-    is_axis = re.search(r"^ax\w+ *=|\.(shape|strides)\[", outer.text) and outer.type != "binary"
+    outer = outer.parent if outer.type == "argument_list" else outer
+    owner = (
+        outer.children[0].text if outer.type in ("call", "subscript", "keyword_argument") else ""
+    )
+    is_axis = re.fullmatch(
+        rf"ax\w+|.+\.(shape|strides|swapaxes|moveaxis|{rules.ALONG_AXES})", owner
+    )
     for new, cost in others.items():
         direction = "small" if float(new.replace("np.", "")) > _value(node) else "large"
         yield replacing(node, new, "wrong_axis" if is_axis else f"wrong_number/{direction}", cost)
     for new, cost in fillings(node.formula)["NUMBER"].items():
-        if not new.isdigit():
+        if not new.isdigit() and not node.ancestors("array_declarator"):
             yield replacing(node, new, "fixed_number", 3 + cost, new=new)
 
 
@@ -201,13 +253,19 @@ def _value(number: Node) -> float:
     return float(found[0]) if found else 0
 
 
+def _turns(order: tuple[int, ...]) -> int:
+    """At how many places an order leaves the original one."""
+    return sum(b != a + 1 for a, b in pairwise(order))
+
+
 def _other_subscripts(node: Node) -> Iterator[Edit]:
-    """The letters of an einsum: two exchanged, or another one."""
-    for a, b in combinations(range(len(node.text)), 2):
-        if node.text[a : b + 1].isalpha():
-            letters = list(node.text)
-            letters[a], letters[b] = letters[b], letters[a]
-            yield replacing(node, "".join(letters), "einsum/order", 2, a=letters[b], b=letters[a])
+    """The letters of an einsum: in another order, or another one."""
+    for group in re.finditer(r"\w{2,7}", node.text):
+        for order in permutations(range(len(group[0]))):
+            letters = "".join(group[0][i] for i in order)
+            new = node.text[: group.start()] + letters + node.text[group.end() :]
+            if _turns(order) <= 4:
+                yield replacing(node, new, "einsum/order", 1 + 0.5 * _turns(order), a=group[0])
     for old in re.finditer(r"\w", node.text):
         for letter in "", *sorted(set(re.findall(r"\w", node.text))):
             new = node.text[: old.start()] + letter + node.text[old.end() :]
@@ -232,8 +290,12 @@ def _other_items(node: Node) -> Iterator[Edit]:
         before, after = node.text[: first - node.start], node.text[last - node.start :]
         return replacing(node, before + ", ".join(new) + after, slip, cost, **words)
 
-    are_axes = all(text.isdigit() for text in texts) and len(texts) > 2
+    are_axes = len(texts) > 2 and sorted(texts) == list(map(str, range(len(texts))))
+    if node.text.startswith("[") and not node.names and not are_axes:
+        return  # data that the learner chose, whose order is no slip
     for a, b in combinations(range(len(texts)), 2):
+        if node.code.is_cuda and not items[a].kind == items[b].kind == "number":
+            continue
         swapped = texts.copy()
         swapped[a], swapped[b] = texts[b], texts[a]
         slip = "wrong_order/axes" if are_axes else "swapped_names"
@@ -243,7 +305,7 @@ def _other_items(node: Node) -> Iterator[Edit]:
     call = node.parent if node.type == "argument_list" else node.parent.parent
     is_reshape = call.type == "call" and call.children[0].text.endswith("reshape")
     for order in permutations(range(len(texts))) if 1 < len(texts) < 7 else ():
-        turns = sum(b != a + 1 for a, b in pairwise(order))
+        turns = _turns(order)
         edit = listed([texts[i] for i in order], "wrong_order/axes", 2.2 + 0.6 * turns)
         yield edit if are_axes else edit._replace(slip="wrong_order")
         if is_reshape and turns:
@@ -254,10 +316,17 @@ def _other_items(node: Node) -> Iterator[Edit]:
         yield listed(texts[:place] + texts[place + 1 :], "extra_term", 3.5, b=text)
         if is_index:
             yield listed([*texts[:place], ":", *texts[place:]], "missing_axis", 3.2)
+            if text == ":" and any(item.kind == "array" for item in items):
+                each = f"np.arange({node.children[0].text}.shape[{place}])"
+                yield listed([*texts[:place], each, *texts[place + 1 :]], "missing_axis/pairs", 2.5)
             yield listed(
                 [*texts[:place], ":", *texts[place + 1 :]], "missing_axis/whole", 4, b=text
             )
     if is_index:
+        slip, cost = (
+            ("wrong_order/reversed", 1.8) if "::-1" in node.text else ("extra_term/step", 3)
+        )
+        yield replacing(node, node.children[0].text, slip, cost)
         yield from (listed(new, "missing_axis", 3) for new in (["...", *texts], texts + texts[-1:]))
     elif node.type == "argument_list":
         called = node.parent.children[0].text.rpartition(".")[2]
@@ -272,7 +341,7 @@ def _other_items(node: Node) -> Iterator[Edit]:
 def _other_slices(node: Node) -> Iterator[Edit]:
     low, high, step = [*node.text.split(":"), "", ""][:3]
     if step.strip() == "-1":
-        yield replacing(node, f"{low}:{high}", "wrong_order/reversed", 2.5)
+        yield replacing(node, f"{low}:{high}", "wrong_order/reversed", 2.6)
     yield replacing(node, f"{low}:{high}:-1", "wrong_order/turn", 2.5)
     for new, cost in fillings(node)["NUMBER"].items():
         ends = ":".join(f"{end} + {new}" if end.strip() else new for end in (low, high))

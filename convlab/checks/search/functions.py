@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 
 from convlab.checks.cases import Case
+from convlab.checks.compare import as_numbers
 from convlab.checks.limits import limited
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search.syntax import Change, Code, edited_text
-from convlab.checks.watch import Calls, names_in
+from convlab.checks.watch import Calls, is_learners, names_in
 
 # Python's audit events that would change something outside this process.
 REACHES_OUTSIDE = re.compile(
@@ -34,7 +35,7 @@ def _kind(value: object) -> str:
 
 
 class EditedFunction:
-    work, compiling = 20_000_000, 1_500  # in lines of Python: the search's, and an edit's
+    work, compiling = 25_000_000, 1_500  # in lines of Python: the search's, and an edit's
 
     def __init__(self, answer: Any, sources: Sequence[tuple[Any, str, int]], case: Case) -> None:
         self.was_refused = False
@@ -42,17 +43,16 @@ class EditedFunction:
         self.answer = answer
         self.makes_views = any("as_strided" in text for _, text, _ in sources)
         self.functions: dict[Code, tuple[Any, CodeType]] = {}
-        kinds = self._kinds_of_variables(case)
+        variables = self._variables(case)
         for function, text, first_line in sources:
             used = names_in(function.__code__) & function.__globals__.keys()
             known = {name: _kind(function.__globals__[name]) for name in used}
             known = {name: kind for name, kind in known.items() if kind != "other"}
-            known |= kinds.get(function.__code__, {})
+            known |= {name: _kind(v) for name, v in variables.get(function.__code__, {}).items()}
             code = Code(function.__code__.co_name, text, first_line, known)
             function.__globals__.setdefault("np", np)  # an edit may need it
             self.functions[code] = function, function.__code__
         self.codes = list(self.functions)
-        self.parameters = list(self.codes[0].kinds) if self.codes else []
 
     def _refuse_side_effects(self, event: str, arguments: tuple[Any, ...]) -> None:
         writes = event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)
@@ -60,12 +60,13 @@ class EditedFunction:
             self.was_refused = True
             raise PermissionError(f"An edited answer may not use {event}.")
 
-    def _kinds_of_variables(self, case: Case) -> dict[CodeType, dict[str, str]]:
-        kinds: dict[CodeType, dict[str, str]] = {}
+    def _variables(self, case: Case) -> dict[CodeType, dict[str, Any]]:
+        """What each function's variables hold when it first returns."""
+        found: dict[CodeType, dict[str, Any]] = {}
 
         def on_event(frame: FrameType, event: str, _: object) -> None:
-            if event == "return" and frame.f_code not in kinds:
-                kinds[frame.f_code] = {name: _kind(v) for name, v in frame.f_locals.items()}
+            if event == "return" and frame.f_code not in found and is_learners(frame):
+                found[frame.f_code] = dict(frame.f_locals)
 
         def run() -> None:
             sys.setprofile(on_event)
@@ -76,7 +77,15 @@ class EditedFunction:
 
         with suppress(*CAUGHT):
             limited(run, 1)
-        return kinds
+        return found
+
+    def numbers(self, case: Case) -> dict[str, Any]:
+        """The variables that hold a number, or the largest of a tuple's, such as a stride's."""
+        found = {}
+        for name, value in (p for each in self._variables(case).values() for p in each.items()):
+            if isinstance(value, Real | tuple) and (array := as_numbers(value)) is not None:
+                found[name] = array.max(initial=0)
+        return found
 
     def price(self, change: Change) -> int:
         return self.compiling

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -35,25 +35,42 @@ BATCH = 150  # changes in one program
 
 class EditedKernel:
     # In lines of Python: the search's work, a compilation's, and an edit's in a shared program.
-    work, compiling, editing = 40_000_000, 250_000, 4_000
+    work, compiling, editing = 45_000_000, 250_000, 4_000
     was_refused = False  # the simulator lets a kernel do nothing outside its arrays
-    parameters = ()  # they have the names of the case
 
     def __init__(self, source: str, launch: Callable[..., Any], case: Case) -> None:
-        launched: list[str] = []
-        with suppress(Exception), run_by(lambda text, *_, **__: launched.append(text)):
-            launch(source, **deepcopy(case))
-        added = launched[0].partition(source)[0] if launched else ""  # an exercise's constants
-        names = re.findall(r"(\w+) *=", added) + re.findall(r"#define (\w+)", added)
-        names += re.findall(r"\b(?:thread|block)(?:Idx|Dim)\.[xyz]", source)
-        names += ["threadIdx.x", "blockIdx.x", "blockDim.x"]
+        self.written, self.source, self.launch = source, source, launch
+        self.compiling *= 3 if "<mma.h>" in source else 1
+        numbers = self.numbers(case)
+        names = [name for name in numbers if "Idx" not in name] + ["threadIdx.x", "blockIdx.x"]
+        names += ["blockDim.x", *re.findall(r"\b(?:thread|block)(?:Idx|Dim)\.[xyz]", source)]
         self.codes = [Code("", source, 1, dict.fromkeys(names, "number"))]
-        self.source, self.launch, self.can_share = source, launch, bool(launched)
+        self.can_share = bool(numbers)  # not if the launch calls `simulate` itself
         self.constants: dict[str, Any] = {}
         self.unshared: set[int] = set()  # lines whose choices did not compile
         self.batch: list[Change] = []
         self.options: dict[Node, list[Edit]] = {}
         self.shared = ""
+
+    def numbers(self, case: Case) -> dict[str, Any]:
+        """What a launch gives the kernel: constants, parameters, and the last block's indices."""
+        found: dict[str, Any] = {}
+
+        def note(text: str, name: str, grid: Any, block: Any, args: Any, *_: Any) -> None:
+            found.update(zip(("blockIdx.x", "blockIdx.y", "blockIdx.z"), np.ravel(grid) - 1))  # noqa: B905
+            added = text.partition(self.written)[0]
+            found.update(
+                (key, int(n))
+                for key, n in re.findall(r"(\w+) +=? *(\d+)[;,\n]", added)
+                if key != "line"
+            )
+            listed = re.findall(rf"\b{name}\s*\(([^)]*)\)", text)[0]
+            named = zip(re.findall(r"(\w+)\s*(?:,|$)", listed), args, strict=False)
+            found.update((key, value) for key, value in named if isinstance(value, int))
+
+        with suppress(Exception), run_by(note):
+            self.launch(self.written, **deepcopy(case))
+        return found
 
     def price(self, change: Change) -> int:
         return self.editing if self._shares(change) else self.compiling
@@ -113,6 +130,7 @@ class EditedKernel:
         return found[1].split() if found else []
 
 
+@cache
 def _slot(edit: Edit) -> Any:
     """The formula or statement that holds an edit, if it can be chosen at run time. Else None."""
     formula = edit.node.formula
@@ -121,7 +139,10 @@ def _slot(edit: Edit) -> Any:
     declared = "".join(node.text for node in formula.ancestors("declaration")[:1])
     is_fixed = formula.ancestors("array_declarator") or re.match(r"constexpr", declared)
     is_test = formula.type == "binary" and not tightness(formula.text)
-    is_formula = (formula.kind == "number" or is_test) and formula.is_value and not is_fixed
+    is_pointer = formula.kind == "array" and formula.parent.type != "subscript"
+    is_formula = (
+        (formula.kind == "number" or is_pointer or is_test) and formula.is_value and not is_fixed
+    )
     statements = [edit.node] if edit.node.type.endswith(("_statement", "loop")) else []
     if not re.search(r"fragment|_sync\(", edit.node.parent.text):  # their types must fit
         statements += edit.node.ancestors("expression_statement")[:1]
@@ -143,6 +164,8 @@ def _with_choices(code: Code, options: dict[Node, list[Edit]]) -> str:
             chosen = _choice("if ({} < {}) {{ {} }} else {{ {} }}", pick, texts, 1)
             added[slot.start] += f"if ({pick}) {{ {chosen} }} else "
         else:
+            # An edit that has `threadIdx` in it must not make the whole choice unsigned.
+            texts = [f"int({text})" for text in texts] if slot.kind == "number" else texts
             added[slot.start] += (
                 f"({pick} ? ({_choice('{} < {} ? ({}) : ({})', pick, texts, 1)}) : "
             )

@@ -11,6 +11,7 @@ from convlab.checks.search.expressions import MOST_COST, expression_edits
 from convlab.checks.search.statements import statement_edits
 from convlab.checks.search.syntax import WORD, Change, Code, Edit, Node
 
+MOST_REPEATED = 6000  # edits that are also tried in several places at once
 TOKEN = re.compile(r"[\w.]+|[^\w\s()]+")
 # The slips that most often lie behind a fault of the simulator.
 BEHIND = {
@@ -24,8 +25,8 @@ BEHIND = {
 class Clues(NamedTuple):
     hints: str = ""  # the exercise's
     fault: str = ""  # what was raised, or what the simulator or `examine` found
-    settings: Set[str] = frozenset()  # it is right where these do nothing. In lower case
     given: str = ""  # code that the learner was handed
+    telling: Set[str] = frozenset()  # variables that do nothing in the cases that pass
 
 
 def cost(change: Change) -> float:
@@ -45,7 +46,9 @@ def likely_changes(code: Code, clues: Clues) -> list[Change]:
         known, is_new = best.get(edit.splices), edit.splices[0].text != edit.node.text
         if edit.cost < (known.cost if known else MOST_COST) and is_new and is_own(edit.node):
             best[edit.splices] = edit
-    return [*((edit,) for edit in best.values()), *_in_several_places(code, [*best.values()])]
+    likeliest = sorted(best.values(), key=lambda edit: edit.cost)[:MOST_REPEATED]
+    likeliest.sort(key=lambda edit: edit.node.start)
+    return [*((edit,) for edit in best.values()), *_in_several_places(code, likeliest)]
 
 
 class _Rating:
@@ -56,23 +59,28 @@ class _Rating:
         self.likely = next((BEHIND[kind] for kind in BEHIND if clues.fault.startswith(kind)), "")
         self.uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
         self.uses.subtract(node.text for node in code.definitions)
-        direct = {name for name in code.kinds if name.lower() in clues.settings}
-        near = {name for name in code.kinds if len(code.sources(name)) <= 2}
-        self.telling = direct | {name for name in near if code.sources(name) & direct}
+        self.telling = {
+            name
+            for name in code.kinds
+            if clues.telling & {name, *code.bounds(name)}
+            or (clues.telling & code.sources(name) and len(code.sources(name)) <= 3)
+        }
         self.phrases = _phrases(code.text) | _phrases(clues.hints)
         self.places = {name: place for place, name in enumerate(code.kinds)}
 
     def __call__(self, edit: Edit) -> Edit:
         price = edit.cost + 1.5 * bool(self.suspects and edit.node not in self.suspects)
-        if edit.slip.partition("/")[0] in self.likely.split():
+        if edit.id in self.likely.split():
             price -= 1 if self.likely == "guard" else 4
+        elif self.suspects and edit.node in self.suspects:
+            price -= 0.5
         if len(edit.splices) > 1 or edit.slip.startswith(("swapped_names", "wrong_order")):
             return edit._replace(cost=price)
         [(start, end, new)], text = edit.splices, self.code.text
         before, after = _words(text[start:end]), _words(new)
         added, dropped = (self.places.keys() & names for names in (after - before, before - after))
         if self.telling & (added | dropped):
-            price -= 1.3
+            price -= 1.8
         elif self.telling & _words(edit.node.formula.text):
             price -= 0.7
         if any(self.uses[name] == 0 for name in added):
@@ -89,19 +97,25 @@ class _Rating:
 
 
 def _suspects(code: Code, fault: str) -> set[Node]:
-    """What computes and guards the index of a kernel's stray access. Empty if none is known."""
-    found = re.search(r"^out_of_bounds.*? (?:reads|writes) (\w+)|(?:index|address) of (\w+)", fault)
-    if not found or not code.is_cuda:
-        return set()
-    array = found[1] or found[2]
-    uses = (node for node in code.nodes if node.type == "identifier" and node.text == array)
-    accesses = [n.parent.formula for n in uses if n not in code.definitions]
+    """What bears on the array or the lines that a fault names. Empty if none is known."""
+    found = re.search(r"(?:\) reads|\) writes|address of|In effect, the \w+ of) (\w+)", fault)
+    lines = set(map(int, re.findall(r"\bline (\d+)", fault))) if not found else set()
+    uses = [n for n in code.nodes if n.type == "identifier" and n not in code.definitions]
+    arrays = {
+        n.text for n in uses if n.kind == "array" and found and found[1] in code.sources(n.text)
+    }
+    uses = [n for n in uses if n.text in arrays or n.line in lines]
+    if found and not fault.startswith("out_of_bounds"):  # a copy may fill it through a pointer
+        uses += [n for n in code.nodes if re.fullmatch(r"\w*(async|copy|expect|wait\w*)", n.text)]
+    accesses = [n.parent.formula for n in uses]
     accesses += [n.parent for n in accesses if n.parent.type == "subscript"]
     accesses += [n.parent for n in accesses if n.parent.type == "argument_list"]
+    if not accesses:
+        return set()
     names = code.sources(" ".join(node.text for node in accesses))
     parts = [n.parent for n in code.nodes if n.field in ("left", "declarator") and n.text in names]
     parts += [n for n in code.nodes if n.field == "condition"]
-    statements = {outer for node in accesses for outer in node.ancestors()}
+    statements = {node for node in code.nodes if node.type.endswith(("_statement", "loop"))}
     return statements | {node for part in accesses + parts for node in part.walk()}
 
 
@@ -126,11 +140,13 @@ def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
     alike: dict[object, dict[Node, list[Edit]]] = defaultdict(lambda: defaultdict(list))
     same: dict[object, list[Edit]] = defaultdict(list)
     for edit in edits:
-        if len(edit.splices) == 1 and edit.cost < MOST_COST - 1:
+        if len(edit.splices) == 1:
             node, new = edit.node, edit.splices[0].text
             around = node.formula.text[: node.start - node.formula.start], node.formula.text
             alike[edit.slip, *map(_outline, (*around, new))][node].append(edit)
             same[node.text, new, node.type == "token" and node.parent.text].append(edit)
+            if edit.slip == "no_zeros":
+                same[edit.slip].append(edit)
 
     for group in alike.values():
         for node, other in ((a, b) for i, a in enumerate(group) for b in [*group][i + 1 : i + 3]):

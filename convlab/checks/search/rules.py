@@ -64,12 +64,13 @@ RULES = [
     ("(n + 1) // m", "n // m", "rounded_up", 1),
     ("m - n % m", "(m - n % m) % m", "no_remainder/whole", 0.5),
     ("n % m", "(m - n % m) % m", "wrong_operator/used", 2.5),
-    ("(a + 1) // b", "a // b + 1", "brackets/whole", 1.5),
+    ("(a + 1) // b", "a // b + 1", "brackets/left", 1.5),
     ("a - 1", "a", "off_by_one/less", 1),
     ("a + 1; 1 + a", "a", "off_by_one/more", 1),
     ("v", "v + 1", "off_by_one/small", 2.2),
     ("v", "v - 1", "off_by_one/large", 2.2),
     ("n * m; m * n", "(n - 1) * m + 1", "span", 2),
+    ("n", "(n - 1) * SIZE + 1", "span/missing", 4),
     ("a + b; b + a; a - b", "a", "extra_term", 2.5),
     ("a * b; b * a; a / b; a // b; a % b; a ** b", "a", "extra_term/factor", 2.5),
     ("a and b; b and a; a or b; b or a", "a", "extra_term/test", 2.5),
@@ -78,37 +79,39 @@ RULES = [
     ("a / b", "b / a", "wrong_order/division", 2.5),
     ("a // b", "b // a", "wrong_order/division", 3),
     ("n", "NUMBER", "wrong_variable", 2.5),
+    ("x", "ARRAY", "wrong_variable", 2.2),
     ("n", "SIZE // n; n // SIZE", "wrong_variable/formula", 5.5),
     ("n", "0; 1", "wrong_variable/formula", 4.5),
     ("v", "v + NUMBER; v - NUMBER", "missing_term", 3.7),
-    ("n", "n + INDEX * SIZE", "missing_term", 4.3),
+    ("v", "v + INDEX * SIZE", "missing_term", 4.3),
     ("n", "n - SIZE // 2; n + SIZE // 2; n + SIZE - 1; n - SIZE + 1", "missing_term", 5),
     ("n", "n + 2 * SIZE", "missing_term", 5),
     ("v", "v * SIZE", "missing_factor", 3.5),
     ("v", "v // SIZE", "missing_factor/division", 4.5),
     ("v", "v % SIZE", "no_remainder", 4.5),
     ("v", "2 * v", "missing_factor/small", 3),
+    ("n", "4 * n", "missing_factor/small", 4),
+    ("n", "n // 32", "missing_factor/warp", 4),
     ("v", "v // 2", "missing_factor/large", 4),
     ("n", "SIZE - 1 - n", "wrong_order/index", 5),
     ("SIZE - 1 - n", "n", "wrong_order/index", 1.5),
     ("n", "max(n, 0)", "not_clamped/low", 3.2),
     ("n", "min(n, SIZE); min(n, SIZE - 1)", "not_clamped", 5.2),
-    ("test", "test and INDEX >= 0; test or INDEX < 0", "guard/low", 2.5),
-    ("test", "test and INDEX < SIZE; test or INDEX >= SIZE", "guard", 3.2),
+    ("test", "test and INSIDE; test or OUTSIDE", "guard", 2.5),
 ]
 for p, q in product(SIGNS, repeat=2):
     if {p, q} not in ({"+"}, {"*"}, {"+", "-"}) or p == "-":  # the others change nothing
         RULES += [
-            (f"(a {p} b) {q} c", f"a {p} (b {q} c)", "brackets/whole", 2.5),
-            (f"a {p} (b {q} c)", f"(a {p} b) {q} c", "brackets/part", 2.5),
-            (f"(a {p} b) {q} c", f"(a {q} c) {p} b", "brackets/order", 2.7),
+            (f"(a {p} b) {q} c", f"a {p} (b {q} c)", "brackets/left", 2.5),
+            (f"a {p} (b {q} c)", f"(a {p} b) {q} c", "brackets/right", 2.5),
+            (f"(a {p} b) {q} c", f"(a {q} c) {p} b", "brackets/left", 2.7),
+            (f"a {p} (b {q} c)", f"b {q} (a {p} c)", "brackets/right", 2.7),
         ]
 
 PYTHON_RULES = [
-    ("x", "ARRAY", "wrong_variable", 2.5),
     ("s", "SEQUENCE", "wrong_variable", 2.5),
     ("a @ b", "b @ a", "wrong_order/matrices", 2.5),
-    ("a[b]; a[b, c]; a.T", "a", "extra_term/step", 3),
+    ("a.T", "a", "extra_term/step", 3),
     ("f(a); f(a, b); f(b, a); a.f(); a.f(b); a.f(b, c)", "a", "extra_term/step", 3),
     ("not a", "a", "wrong_comparison", 2),
     ("test", "not test", "wrong_comparison", 3),
@@ -118,6 +121,8 @@ PYTHON_RULES = [
     ("range(a)", "range(1, a)", "loop_limit/start", 2.5),
     ("range(a)", "range(0, a, SIZE)", "loop_limit/step", 3.5),
     ("range(a, b)", "range(a, b, SIZE)", "loop_limit/step", 3),
+    ("np.flip(a); np.rot90(a, 2)", "a", "wrong_order/reversed", 1.8),
+    ("a.copy(); np.copy(a); np.array(a)", "np.zeros_like(a)", "start_value/copy", 2),
     ("a.astype(b)", "np.rint(a).astype(b)", "truncated", 2),
     ("a.astype(b)", "np.clip(a, 0, 255).astype(b)", "not_clamped/cast", 2),
     ("a.astype(b); a.astype(b, c)", "a", "integer_sum/cast", 2.5),
@@ -157,14 +162,13 @@ for p in "+", "-", "*", "/":
     ]
 
 # The functions that often lack a keyword argument, its name, and its values.
+ALONG_AXES = "flip|sum|max|min|mean|argmax|diff|norm|prod|stack|concatenate|any|all"
 KEYWORDS = [
-    (
-        "flip|sum|max|min|mean|argmax|diff|norm|prod|stack|concatenate|repeat|split|roll|any|all",
-        "axis",
-        "0 1 2 3 -1 (-2,-1) (0,1) (1,2) (1,2,3) (0,2,3)",
-    ),
+    (f"{ALONG_AXES}|repeat|roll", "axis", "0 1 2 3 -1 (-2,-1) (0,1) (1,2) (1,2,3) (0,2,3)"),
+    ("sum|max|min|mean|norm", "axis", "1,keepdims=True -1,keepdims=True"),
     ("sum|max|min|mean|norm", "keepdims", "True"),
     ("zeros|empty|full|array|asarray|sum|einsum|\\w+_like", "dtype", "float"),
+    ("rot90", "axes", "(-2,-1)"),
     ("meshgrid", "indexing", "'ij'"),
     ("conv2d", "padding", "1"),
 ]

@@ -17,7 +17,7 @@ def statement_edits(code: Code) -> Iterator[Edit]:
         if node.parent.type == "block" and node.type != "token":
             yield from _moved(node)
             yield from _added_in_cuda(node) if code.is_cuda else _added_in_python(node)
-        if code.is_cuda and node.type.endswith("_statement"):
+        if code.is_cuda and node.type.endswith(("_statement", "loop")):
             yield from _other_control(node)
     yield from _renamed(code)
 
@@ -61,15 +61,21 @@ def _after(node: Node, text: str, slip: str, cost: float, **words: str) -> Edit:
     return Edit(slip, cost, node, (_inserted(text, node, after=True),), tuple(words.items()))
 
 
+def _written(statement: Node) -> set[str]:
+    """The variables that a statement gives a new value, in whole or in part."""
+    targets = (n.parts[0] for n in statement.walk() if n.type == "assignment")
+    return {name for n in targets for name in n.names[: 1 if "[" in n.text else None]}
+
+
 def _moved(node: Node) -> Iterator[Edit]:
     """Out of a loop, into one, past its neighbours, or away."""
     gone = Splice(node.start, node.end, "" if node.code.is_cuda else "pass")
     is_reset, is_return = RESET.fullmatch(node.text), re.search(r"\breturn\b", node.text)
 
-    def to(beside: Node, after: bool, slip: str, cost: float) -> Edit:
+    def to(beside: Node, after: bool, slip: str, cost: float, **words: str) -> Edit:
         text = node.text.replace(_indent(node), _indent(beside))
         splices = gone, _inserted(text, beside, after)
-        return Edit(slip, cost, node, splices, (("line", str(beside.line)),))
+        return Edit(slip, cost, node, splices, tuple({"line": str(beside.line), **words}.items()))
 
     for outer in node.ancestors("loop"):
         slip, cost = ("reset_in_loop", 0) if is_reset else ("misplaced_line/inside", 3.5)
@@ -77,23 +83,29 @@ def _moved(node: Node) -> Iterator[Edit]:
         slip, cost = ("early_return/loop", 1) if is_return else ("misplaced_line/inside", 2.5)
         yield to(outer, True, slip, cost)
     for outer, after in product(node.ancestors("if_statement"), (True, False)):
-        is_barrier = "__sync" in node.text
-        yield to(outer, after, "misplaced_line/guarded", 1 if is_barrier else 3.5)
+        is_likely = re.match("__sync|__pipeline_commit", node.text)
+        yield to(outer, after, "misplaced_line/guarded", -1 if is_likely else 3.5)
     if is_reset and (loops := node.ancestors("loop")):
         yield Edit("reset_in_loop", -0.1, node, (gone,), (("line", str(loops[0].line)),))
     elif node.type != "declaration":
-        yield Edit("extra_line", 3, node, (gone,))
-    for other in node.parent.children:
-        is_later = other.start > node.start
+        yield Edit("extra_line", 2.2, node, (gone,))
+    for other in (other for other in node.parent.children if other is not node):
+        is_later, changed = other.start > node.start, sorted(_written(node) & {*other.names})
         if is_later and is_return and "__sync" in other.text:
             yield to(other, True, "early_return", 1)
-        elif other is not node:
-            yield to(other, is_later, f"misplaced_line/{'early' if is_later else 'late'}", 3.5)
-        for body in (n for n in other.walk() if n.type == "block" and n.parent.type == "loop"):
-            if other is not node and body.children:
-                slip, cost = ("carried_sum", 0.5) if is_reset else ("misplaced_line/outside", 3)
-                edit = to(body.children[0 if is_later else -1], not is_later, slip, cost)
-                yield edit._replace(words=(("line", str(body.parent.line)),))
+        elif changed and node.type == "declaration":
+            continue  # it would not compile
+        elif changed:
+            slip = "misplaced_line/early" if is_later else "misplaced_line/late"
+            yield to(other, is_later, slip, 2.3, a=changed[0])
+        else:
+            yield to(other, is_later, "misplaced_line", 3.5)
+        for loop in (n for n in other.walk() if n.type == "loop" and n.child("body").children):
+            is_start = is_later and (is_reset or _written(node) & _written(loop))
+            slip, cost = ("carried_sum", 0.5) if is_start else ("misplaced_line/outside", 3)
+            if loop.child("body").type == "block":
+                beside = loop.child("body").children[0 if is_later else -1]
+                yield to(beside, not is_later, slip, cost, line=str(loop.line))
 
 
 def _added_in_python(node: Node) -> Iterator[Edit]:
@@ -143,13 +155,23 @@ def _other_control(node: Node) -> Iterator[Edit]:
             i, test = found[1], node.child("condition").text[1:-1]
             loop = f"for (int first = {i}, {i} = first; {test}; {i} += blockDim.x * blockDim.y)"
             yield replacing(node, f"{loop} {node.child('consequence').text}", "one_trip", 3.5)
+    body = node.child("consequence", "body")
+    if body and body.type != "block" and node.parent.type == "block":
+        for last in (n for n in node.parent.children if n.start > node.start):
+            braces = Splice(body.start, body.start, "{ "), Splice(last.end, last.end, " }")
+            is_indented = _indent(last) > _indent(node)
+            yield Edit(
+                "missing_braces",
+                -1 if is_indented else 5,
+                node,
+                braces,
+                (("line", str(last.line)),),
+            )
     if node.type == "expression_statement" and "[" in node.text:
-        known = fillings(node)
-        used = [name for name in known["INDEX"] if name in node.code.sources(node.text)]
-        for index, (size, cost) in product(used, known["SIZE"].items()):
-            for test in f"{index} < {size}", f"{index} >= 0 && {index} < {size}":
+        for test, cost in fillings(node)["INSIDE"].items():
+            if test.split()[0] in node.names:
                 new = f"{{ if ({test}) {node.text} }}"
-                yield replacing(node, new, "guard/missing", 5 + cost, new=index)
+                yield replacing(node, new, "guard/missing", 4.3 + cost, new=test)
 
 
 def _renamed(code: Code) -> Iterator[Edit]:
@@ -159,12 +181,13 @@ def _renamed(code: Code) -> Iterator[Edit]:
         here = [node for node in uses if node.line == line and node.text in code.kinds]
         names = list(dict.fromkeys(node.text for node in here))
         for a, b in combinations(names, 2):
-            if code.kinds[a] == code.kinds[b]:
+            if code.kinds[a] == code.kinds[b] != "other" and code.declared(a) == code.declared(b):
                 yield _renaming(here, {a: b, b: a}, "swapped_names", 3, a=a, b=b)
         for old in names:
             if len(places := [node for node in here if node.text == old]) > 1:
                 for new in code.names_at(places[0], code.kinds[old]):
-                    yield _renaming(places, {old: new}, "wrong_variable", 3.2, new=new)
+                    if code.declared(new) == code.declared(old) and code.kinds[old] != "other":
+                        yield _renaming(places, {old: new}, "wrong_variable", 3.2, new=new)
     axes = [node for node in code.nodes if node.type == "field_identifier" and node.text in "xy"]
     groups = [[node for node in axes if node.line == line] for line in {n.line for n in axes}]
     groups += [[n for n in axes if name in n.parent.text] for name in ("blockIdx", "threadIdx")]

@@ -30,6 +30,8 @@ RETURNS = {
     "sequence": "tuple list sorted reversed range set zip enumerate",
     "number": "len int min max sum prod ceil floor round",
 }
+# These add to what was written, but only to a form that is itself the sign of the slip.
+SURE_SIGNS = "no_remainder/whole", "minus_zero"
 WORD = re.compile(r"[^\W\d][\w.]*")
 TEST, SUM, PRODUCT, ATOM = range(4)  # how tightly an expression holds together
 
@@ -52,6 +54,7 @@ class Node:
         self.type: str = TYPES.get(parsed.type, parsed.type) if parsed.is_named else "token"
         self.code, self.field = code, field
         self.parent: Node = parent or self
+        self.path: list[Node] = [parent, *parent.path] if parent else []
         self.start, self.end = parsed.start_byte, parsed.end_byte
         self.text = code.text[self.start : self.end]
         self.parts = [
@@ -68,11 +71,7 @@ class Node:
 
     def ancestors(self, *types: str) -> list["Node"]:
         """The nodes around this one, from the inside out. Only those of `types`, if any."""
-        found, node = [], self
-        while node.parent is not node:
-            node = node.parent
-            found.append(node)
-        return [each for each in found if each.type in types or not types]
+        return [each for each in self.path if each.type in types or not types]
 
     def child(self, *fields: str) -> Any:
         return next((part for part in self.parts if part.field in fields), None)
@@ -90,7 +89,7 @@ class Node:
         """The expression without the brackets around it."""
         return self.children[0].bare if self.type == "parenthesized_expression" else self
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         """The variables in it."""
         return list(dict.fromkeys(n.text for n in self.walk() if n.text in self.code.kinds))
@@ -111,18 +110,19 @@ class Node:
             called = self.children[0].text.rpartition(".")[2]
             return next((kind for kind in RETURNS if called in RETURNS[kind].split()), "array")
         if self.type in ("binary", "unary", "parenthesized_expression") and tightness(self.text):
-            # In C, a pointer plus an offset is edited as a number.
-            mixed = ("other",) if is_cuda else ("array", "sequence")
+            if is_cuda and self.type == "unary" and self.operator in "*&":
+                return "other"
+            mixed = ("other", "array") if is_cuda else ("array", "sequence")
             return next((kind for kind in mixed if kind in kinds), "number")
         return "other"
 
-    @property
+    @cached_property
     def is_value(self) -> bool:
         """Whether it is read as a value, and is no target, type, or name of a function."""
         return not (
             (self.field in ("left", "declarator") and self.parent.type != "binary")
             or self.field in ("function", "attribute", "name", "type")
-            or self.parent.type in ("expression_statement", "pattern")
+            or self.parent.type in ("expression_statement", "pattern", "update_expression")
             or (self.parent.type == "attribute" and self.code.is_cuda)
             or self in self.code.definitions
             or self.ancestors("template_argument_list", "type", "decorator")
@@ -140,7 +140,8 @@ class Node:
         """How tightly an expression must hold together to stand here without brackets."""
         if self.parent.type == "binary" and self.parent.operator != "**":
             level = tightness(f"a {self.parent.operator} a")
-            return level + (self.field != "left" and self.parent.operator not in ("+", "and", "&&"))
+            is_free = self.parent.operator in ("+", "and", "&&", "or", "||")
+            return level + (self.field != "left" and not is_free)
         is_owner = self.parent.type in ("attribute", "subscript") and self is self.parent.parts[0]
         return ATOM if is_owner or self.parent.type in ("unary", "binary") else TEST
 
@@ -169,7 +170,7 @@ class Code:
         self.variables = [(n.text, self._variable(n, kinds)) for n in self.definitions]
         outer = sorted(kinds.keys() - dict(self.variables).keys())
         self.variables += [(name, Variable(kinds[name], 0, len(text))) for name in outer]
-        self.varies = cache(self._varies)
+        self.varies, self.bounds = cache(self._varies), cache(self._bounds)
         self.kinds = {name: variable.kind for name, variable in self.variables}
 
     def _variable(self, node: Node, kinds: Mapping[str, str]) -> Variable:
@@ -207,6 +208,22 @@ class Code:
     def _varies(self, text: str) -> bool:
         """Whether a formula is an index, which differs by trip or by thread, and not a size."""
         return any(name == "loop" or "Idx." in name for name in self.sources(text))
+
+    def _bounds(self, name: str) -> set[str]:
+        """The sizes at which an index ends, as far as loops, tests, remainders and addresses tell."""
+        ends = rf"\b{name} (?:<|>=|in range\() ?([\w *]+)|\b{name} = [^,;]*% ?(\w+)"
+        ends += rf"|\* ?(\w+) ?\+ ?{name}\b"
+        found = re.findall(ends, self.text) if self.varies(name) else []
+        return {"".join(end).strip() for end in found}
+
+    def declared(self, name: str) -> str:
+        """In CUDA C, the type of an array's elements, and its number of axes."""
+        for node in self.definitions if self.is_cuda else ():
+            if node.text == name and self.kinds[name] == "array":
+                whole = node.ancestors("declaration", "parameter_declaration", "preproc_def")[0]
+                words = re.findall(r"\b(?:const|half|float\d?|Row)\b", whole.text.partition("=")[0])
+                return f"{words}{max(1, len(node.ancestors('array_declarator')))}"
+        return ""
 
     def sources(self, text: str) -> set[str]:
         """The names in a formula, and all that they are computed from."""
@@ -251,6 +268,20 @@ class Edit(NamedTuple):
     node: Node
     splices: tuple[Splice, ...]
     words: tuple[tuple[str, str], ...] = ()  # for the blanks in the slip's reason
+
+    @property
+    def id(self) -> str:
+        return self.slip.partition("/")[0]
+
+    @property
+    def only_adds(self) -> bool:
+        """Whether it keeps what was written. Such an edit can cancel a slip that lies elsewhere."""
+        return (
+            len(self.splices) == 1
+            and self.node.type != "token"
+            and self.node.text in self.splices[0].text
+            and self.slip not in SURE_SIGNS
+        )
 
 
 def replacing(node: Node, new: str, slip: str, cost: float, /, **words: str) -> Edit:

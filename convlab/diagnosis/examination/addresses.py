@@ -9,7 +9,15 @@ import numpy as np
 from convlab.core.layouts import Array
 from convlab.diagnosis.borders import BORDERS
 from convlab.diagnosis.call import FILTER, IMAGE
-from convlab.diagnosis.examination.nest import VARIABLES, Finding, IndexRule, Nest, NestArray, cost
+from convlab.diagnosis.examination.nest import (
+    NOUNS,
+    VARIABLES,
+    Finding,
+    IndexRule,
+    Nest,
+    NestArray,
+    cost,
+)
 from convlab.diagnosis.words import listed
 
 NO_FORMULA = 6  # the cost of an index that can only be shown by an example
@@ -114,7 +122,10 @@ def _by_axis(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
         outside = max(outside, border or WRAPS, key=list(OUTSIDE).index)  # they agree at first
         if not np.array_equal(rule[axis], right):
             text = f"{subject} is {nest.formula(rule[axis])}; it should be {nest.formula(right)}."
-            if role == IMAGE and axis >= 2:
+            unused = (rule[axis] == 0) & (right != 0) & (np.array([*nest.limits, 1]) > 1)
+            if idle := [NOUNS[variable] for variable in np.flatnonzero(unused)]:
+                text += f" It stays the same from one {listed(idle, 'or')} to the next."
+            elif role == IMAGE and axis >= 2:
                 text += "".join(f" {why}" for why in _as_settings(nest, axis - 2, rule[axis]))
             text += f" Outside the array, it {border}." if border else ""
             changes = np.count_nonzero(rule[axis] != right)

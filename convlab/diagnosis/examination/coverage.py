@@ -8,10 +8,9 @@ import numpy as np
 from convlab.core.layouts import Array
 from convlab.diagnosis.call import IMAGE, OUTPUT
 from convlab.diagnosis.examination.addresses import NO_FORMULA, Fit
-from convlab.diagnosis.examination.nest import VARIABLES, Finding, Nest, cost
+from convlab.diagnosis.examination.nest import NOUNS, VARIABLES, Finding, Nest, cost
 from convlab.diagnosis.words import listed, runs
 
-NOUNS = "image", "group", "filter", "channel", "row", "column", "filter row", "filter column"
 LIMITS = "NGKCPQRS"
 COMPARISONS = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_equal}
 

@@ -17,6 +17,7 @@ from convlab.core.spec import ConvSpec, position
 from convlab.diagnosis.call import FILTER, IMAGE, OUTPUT, TASKS
 
 VARIABLES = "ngkcpqrs"  # g is the group, and k counts the filters within it
+NOUNS = "image", "group", "filter", "channel", "row", "column", "filter row", "filter column"
 
 
 class Finding(NamedTuple):

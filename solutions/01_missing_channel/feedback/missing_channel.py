@@ -82,7 +82,7 @@ EXERCISES = [
             ),
             Mistake(
                 "overwritten_sum",
-                "That is the last channel's share alone. Is there an `=` where `+=` belongs?",
+                "That is the last channel's share alone. Each channel overwrites the one before.",
                 lambda x, w, p, q: output_value(x[-1:], w[-1:], p, q),
             ),
             Mistake(
@@ -129,7 +129,8 @@ EXERCISES = [
             ),
             Mistake(
                 "channels_mixed",
-                "Filter k applies `f[k]` to every channel and adds them up. It should read one.",
+                "Filter k has `f[k]` in the slots of all the channels, so it adds them up. It "
+                "should read one.",
                 lambda f: np.stack([f] * len(f), axis=1),
             ),
             Mistake(
@@ -161,7 +162,31 @@ EXERCISES = [
                 "As the window moves right, a lone 1 moves left within it. So the map shows the "
                 "filter turned by 180 degrees. Turn it back.",
                 lambda **case: read_filter(**case)[:, ::-1, ::-1],
-            )
+            ),
+            Mistake(
+                "mirrored",
+                "The filter is mirrored. The map shows it turned along both axes, and only one is "
+                "turned back.",
+                lambda **case: read_filter(**case)[:, ::-1],
+            ),
+            Mistake(
+                "mirrored",
+                "The filter is mirrored. The map shows it turned along both axes, and only one is "
+                "turned back.",
+                lambda **case: read_filter(**case)[:, :, ::-1],
+            ),
+            Mistake(
+                "flipped_k_c",
+                "Each slice is right, but the channels are reversed too. Only the rows and "
+                "columns are turned.",
+                lambda **case: read_filter(**case)[::-1],
+            ),
+            Mistake(
+                "channels_summed",
+                "Each slice is the sum of all the slices. The probes of all the channels lie at "
+                "one place, and the layer adds the channels up.",
+                lambda **case: np.stack([read_filter(**case).sum(0)] * case["C"]),
+            ),
         ],
         hints=[
             "Feed in zeros with a single 1. Each window that covers the 1 returns one weight.",

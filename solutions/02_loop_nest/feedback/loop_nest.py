@@ -1,13 +1,13 @@
 """The loop nest: what a layer holds, the shapes through a network, all the loops, then only two."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from convlab.checks.cases import Case, Random, convolution, sizes, values, with_fractions
-from convlab.checks.exercise import Mistake, VariedValue, diagnose
+from convlab.checks.exercise import Mistake, VariedValue, combined, diagnose
 from convlab.checks.function import Function
 from convlab.checks.rules import never_calls, no_loops
 from convlab.core.layouts import Array, Shape
@@ -31,9 +31,17 @@ def network_shape(input_shape: Shape, filter_shapes: Sequence[Shape]) -> Shape |
     return shape
 
 
-def unchecked_shape(input_shape: Shape, filter_shapes: Sequence[Shape]) -> Shape:
+def faulty_shape(
+    input_shape: Shape, filter_shapes: Sequence[Shape], slips: Collection[str]
+) -> Shape | None:
     N, C, H, W = input_shape
-    for K, _, R, S in filter_shapes:
+    for K, channels, R, S in filter_shapes:
+        wanted = input_shape[1] if "k_is_not_next_c" in slips else C
+        height, width = input_shape[2:] if "sizes_not_updated" in slips else (H, W)
+        if channels != wanted and "channels_not_checked" not in slips:
+            return None
+        if (height < R or width < S) and "sizes_not_checked" not in slips:
+            return None
         C, H, W = K, H - R + 1, W - S + 1
     return N, C, H, W
 
@@ -96,6 +104,17 @@ WRAPS = (
     "The arithmetic needs a wider type before it starts."
 )
 
+NETWORK_SLIPS = {
+    "channels_not_checked": "It never tests that a filter has as many channels as its input.",
+    "sizes_not_checked": "It never tests that a filter fits into its input.",
+    "k_is_not_next_c": "Every layer's channels are held against those of the network's input. "
+    "But a layer reads the output of the one before, which has a channel for each of that one's "
+    "filters.",
+    "sizes_not_updated": "Every filter is held against the size of the network's input. But the "
+    "maps shrink from layer to layer.",
+}
+
+
 EXERCISES = [
     VariedValue(
         name="parameter_count",
@@ -137,6 +156,21 @@ EXERCISES = [
                 "All the photos of a batch share the same weights and biases.",
                 lambda **numbers: 8 * parameter_count(**numbers),
             ),
+            Mistake(
+                "bias",
+                "That is a bias for each channel that a layer reads. Each filter has one.",
+                lambda K1, K2, **n: parameter_count(K1=K1, K2=K2, **n) - K2 + 3,
+            ),
+            Mistake(
+                "bias",
+                "That is a bias for each slice of each filter. A whole filter has only one.",
+                lambda K1, R1, K2, R2: K1 * 3 * (R1 * R1 + 1) + K2 * K1 * (R2 * R2 + 1),
+            ),
+            Mistake(
+                "missing_taps",
+                "A slice of a filter has rows and columns, and only one of the two is counted.",
+                lambda K1, R1, K2, R2: K1 * (3 * R1 + 1) + K2 * (K1 * R2 + 1),
+            ),
         ],
         hints=[
             "Write down each layer's filter shape, (K, C, R, S). Do N, H and W appear in it?",
@@ -151,9 +185,10 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "layers_not_checked",
-                "This network cannot run, so the result should be None.",
-                unchecked_shape,
-            )
+                "It never tests whether a layer can run, so it never returns None.",
+                partial(faulty_shape, slips=("channels_not_checked", "sizes_not_checked")),
+            ),
+            *combined(faulty_shape, NETWORK_SLIPS),
         ],
         hints=[
             "Keep the current N, C, H and W, and update them for each layer. Which never changes?",
@@ -191,7 +226,7 @@ EXERCISES = [
         ],
         hints=[
             "Four indices choose an output: n, k, p and q. Three are summed away: c, r and s.",
-            "The bias belongs to the output, not to a term. Start each sum from `bias[k]`.",
+            "The bias belongs to the output, not to a term. So it counts once in each sum.",
             "In uint8, 200 * 2 is 144. Convert with `.astype(float)` before you multiply.",
         ],
     ),

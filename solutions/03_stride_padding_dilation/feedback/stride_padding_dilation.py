@@ -1,13 +1,16 @@
 """Stride, padding, dilation: the size rule backwards, "same", a whole layer, a receptive field."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from convlab.checks.cases import Case, Random, convolution, sizes, with_fractions
-from convlab.checks.exercise import Mistake, diagnose
+from convlab.checks.exercise import Mistake, combined, diagnose
 from convlab.checks.function import Function
 from convlab.checks.rules import never_calls
-from convlab.core.layouts import Shape
+from convlab.core.layouts import Array, Shape
 from convlab.ops import conv2d
 
 BY_YOURSELF = never_calls(r"convlab\.(?!viz).*", "Work the sizes out yourself.")
@@ -129,35 +132,64 @@ def network_cases(rng: Random) -> Iterator[Case]:
         yield {"H": H + more, "layers": layers, "p": last}
 
 
+def faulty_row(slips: Collection[str], **case: int) -> int:
+    length = shortest_row(**case)
+    length += case["stride"] if "one_step_too_many" in slips else 0
+    length += case["dilation"] - 1 if "span" in slips else 0
+    zeros = case["before"] + case["after"]
+    if "padding_added" in slips:
+        return length + 2 * zeros
+    return length + zeros if "padding_counted" in slips else length
+
+
+def faulty_padding(
+    H: int, R: int, stride: int, dilation: int, slips: Collection[str]
+) -> tuple[int, int]:
+    P = H // stride if "rounded_down" in slips else -(-H // stride)
+    covered = R * dilation if "extra_gap" in slips else span(R, 1 if "span" in slips else dilation)
+    zeros = covered - 1 if "ignored_setting" in slips else (P - 1) * stride + covered - H
+    before, after = halves(zeros if "negative_padding" in slips else max(zeros, 0))
+    after = before if "odd_zero_lost" in slips else after
+    return (after, before) if "padding_side" in slips else (before, after)
+
+
+def padded_twice(x: Array, w: Array, padding: Any, **settings: Any) -> Array:
+    padded = np.pad(x, [(0, 0), (0, 0), *padding])
+    return conv2d(np.roll(padded, [before for before, _ in padding], (2, 3)), w, **settings)
+
+
+ROW_SLIPS = {
+    "one_step_too_many": "It counts a step for each window. Between P windows there is one step "
+    "fewer.",
+    "span": "It counts a gap after the last tap too. Only the gaps between the taps grow with "
+    "the dilation.",
+    "padding_counted": "That is the length with the zeros. They are not part of the row.",
+    "padding_added": "It adds the zeros. But they already make up part of the length that the "
+    "windows need.",
+}
+SAME_SLIPS = {
+    "padding_side": "It puts the odd zero before, as the other camp does. TensorFlow puts it "
+    "after.",
+    "negative_padding": "If the windows fit with pixels to spare, it gives a negative number of "
+    "zeros. None are needed then.",
+    "ignored_setting": "It always pads one zero less than the span, which is right only for "
+    "stride 1. With a stride, the number depends on H too.",
+    "span": "It takes a filter to cover R pixels. A dilated filter covers more.",
+    "extra_gap": "It counts a gap after the filter's last tap too. Only the gaps between the "
+    "taps grow with the dilation.",
+    "odd_zero_lost": "Both halves are rounded down, so an odd zero is lost.",
+    "rounded_down": "It rounds the number of outputs down. The pixels that are left over get an "
+    "output too.",
+}
+
+
 EXERCISES = [
     Function(
         name="shortest_row",
         cases=row_cases,
         reference=shortest_row,
         rules=[BY_YOURSELF],
-        mistakes=[
-            Mistake(
-                "one_step_too_many",
-                "Between P windows there are only P - 1 steps.",
-                lambda stride, **case: shortest_row(stride=stride, **case) + stride,
-            ),
-            Mistake(
-                "span",
-                "It counts a gap after the last tap too. Only the gaps between the taps grow with "
-                "the dilation.",
-                lambda dilation, **case: shortest_row(dilation=dilation, **case) + dilation - 1,
-            ),
-            Mistake(
-                "padding_counted",
-                "That is the length with the zeros. They are not part of the row.",
-                lambda **case: shortest_row(**case | {"before": 0, "after": 0}),
-            ),
-            Mistake(
-                "padding_added",
-                "The zeros already make up part of the length, so subtract them.",
-                lambda before, after, **case: shortest_row(before=-before, after=-after, **case),
-            ),
-        ],
+        mistakes=combined(faulty_row, ROW_SLIPS),
         hints=[
             "No idea? In the shortest row, the last window ends just where the padded row ends.",
             "The last window starts P - 1 strides after the first. Add its span, and you have the "
@@ -169,34 +201,7 @@ EXERCISES = [
         cases=same_cases,
         reference=same_padding,
         rules=[BY_YOURSELF],
-        mistakes=[
-            Mistake(
-                "padding_side",
-                "That is the other camp. TensorFlow puts the odd zero after.",
-                lambda **case: same_padding(**case)[::-1],
-            ),
-            Mistake(
-                "negative_padding",
-                "If the windows fit with pixels to spare, no zeros are needed. Stop at 0.",
-                lambda **case: halves(zeros_for_same(**case)),
-            ),
-            Mistake(
-                "ignored_setting",
-                "Span - 1 zeros is right only for stride 1. With a stride, it depends on H too.",
-                lambda R, dilation, **_: halves(span(R, dilation) - 1),
-            ),
-            Mistake(
-                "span",
-                "A dilated filter covers more than R pixels. Use its span.",
-                lambda **case: same_padding(**case | {"dilation": 1}),
-            ),
-            Mistake(
-                "odd_zero_lost",
-                "If the number of zeros is odd, both halves cannot be rounded down. `after` gets "
-                "the rest.",
-                lambda **case: (same_padding(**case)[0],) * 2,
-            ),
-        ],
+        mistakes=combined(faulty_padding, SAME_SLIPS),
         hints=[
             "No idea? Find P first. How long a row do P windows need, if there is no padding?",
             "Wrong only with a stride? P is rounded up.",
@@ -209,6 +214,14 @@ EXERCISES = [
         cases=with_fractions(layer_cases),
         reference=conv2d,
         diagnosis=diagnose,
+        mistakes=[
+            Mistake(
+                "padded_twice",
+                "The padding counts twice: the image is padded, and the indices are moved back by "
+                "the padding as well. In a padded image, the first window starts at 0.",
+                padded_twice,
+            ),
+        ],
         hints=[
             "Wrong shape? Use the size rule twice: H, R, top and bottom with the first of each "
             "pair, then W, S, left and right with the second.",

@@ -93,8 +93,27 @@ EXERCISES = [
                 "That is a transpose. The flip keeps rows as rows, and reverses them.",
                 lambda w: w.swapaxes(2, 3),
             ),
-            Mistake("mirrored", "Reverse the columns as well.", lambda w: w[:, :, ::-1]),
-            Mistake("mirrored", "Reverse the rows as well.", lambda w: w[:, :, :, ::-1]),
+            Mistake(
+                "mirrored",
+                "Only the rows are reversed, which mirrors the filter. The flip turns it round.",
+                lambda w: w[:, :, ::-1],
+            ),
+            Mistake(
+                "mirrored",
+                "Only the columns are reversed, which mirrors the filter. The flip turns it round.",
+                lambda w: w[:, :, :, ::-1],
+            ),
+            Mistake(
+                "flipped_k_c",
+                "It reverses the order of each filter's channels too. Only the rows and the "
+                "columns are turned.",
+                lambda w: w[:, ::-1, ::-1, ::-1],
+            ),
+            Mistake(
+                "wrong_axes",
+                "That is a quarter of a turn. The flip is half a turn.",
+                lambda w: np.rot90(w, 1, (2, 3)),
+            ),
         ],
         hints=[
             "Turn a slice by 180 degrees. Where does its top left weight end up?",
@@ -118,8 +137,8 @@ EXERCISES = [
         hints=[
             'No idea? Get "full" right first: each pixel adds `x[i, j] * f` to a block of the '
             "output. The other two modes are cut from it.",
-            'Wrong shape in "valid"? Cut R - 1 rows and S - 1 columns from each end. Give the '
-            "end of the slice as H, since `[0:-0]` is empty.",
+            'Wrong shape in "valid"? Cut off the outputs whose windows hang over the edge. '
+            "Mind that a slice up to -0 is empty.",
             'Shifted by one in "same"? "Full" has R - 1 zeros before, and "same" has `R // 2`, '
             "so it starts at row `R - 1 - R // 2`.",
         ],
@@ -132,8 +151,9 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "correlated_filters",
-                "The layers correlate, but their filters combine by stamping: tap r of one and tap "
-                "t of the other together reach pixel p + r + t.",
+                "One filter is flipped against the other, as if the two were correlated. The "
+                "layers correlate, but their filters combine by stamping: a later tap of either "
+                "filter reaches a later pixel.",
                 gives,
             )
             for gives in (
@@ -150,8 +170,8 @@ EXERCISES = [
             )
         ],
         hints=[
-            "No idea? In one dimension, put `y[p] = sum of x[p + r] * f[r]` into "
-            "`z[p] = sum of y[p + t] * g[t]`. Which pixel does `f[r] * g[t]` multiply?",
+            "No idea? In one dimension, write out the second layer's sum, and put the first "
+            "layer's sum into it. Which pixel does a tap of f times a tap of g multiply?",
             "The product `f[r] * g[t]` belongs to the merged filter's tap r + t. Which of the "
             "lesson's two functions adds its products at i + r?",
         ],
@@ -163,8 +183,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "flip_misread",
-                "The padding is right, and the flip is the wrong way round. It is the library that "
-                "flips which prints the filter upright.",
+                "The flip is the wrong way round. It is the library that flips which prints the "
+                "filter upright.",
                 lambda library: (not conventions(library)[0], *conventions(library)[1:]),
             ),
             Mistake(
@@ -176,6 +196,32 @@ EXERCISES = [
                 "swapped_h_w",
                 "The rows' padding comes first: top, bottom, and then left, right.",
                 lambda library: misread(library, 0, 3, 4, 1, 2),
+            ),
+            Mistake(
+                "flip_not_probed",
+                "It says that every library flips, so its test of the flip cannot tell the two "
+                "kinds apart. A filter that looks the same when it is turned round can never show "
+                "a flip.",
+                lambda library: (True, *conventions(library)[1:]),
+            ),
+            Mistake(
+                "flip_not_probed",
+                "It says that no library flips, so its test of the flip cannot tell the two kinds "
+                "apart. A filter that looks the same when it is turned round can never show a "
+                "flip.",
+                lambda library: (False, *conventions(library)[1:]),
+            ),
+            Mistake(
+                "swapped_names",
+                "The order is top, left, bottom, right. The task asks for both of the rows' sides "
+                "first.",
+                lambda library: misread(library, 0, 1, 3, 2, 4),
+            ),
+            Mistake(
+                "off_by_one",
+                "`bottom` and `right` are 1 too large: they count the pixel's own row and column "
+                "among the zeros after it.",
+                lambda library: tuple(np.add(conventions(library), (0, 0, 1, 0, 1))),
             ),
         ],
         hints=[

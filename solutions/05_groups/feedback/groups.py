@@ -71,6 +71,15 @@ def separable_cases(rng: Random) -> Iterator[Case]:
         yield {"w": w}
 
 
+def by_group(x: Array, w: Array, groups: int, group_of: Callable[[int], int]) -> Array:
+    return conv2d(x, dense_weights(w, groups, group_of))
+
+
+def without_signs(w: Array) -> Array:
+    amounts = separate(w)
+    return None if amounts is None or (amounts < 0).any() else amounts
+
+
 EXERCISES = [
     Function(
         name="weight_count",
@@ -92,7 +101,19 @@ EXERCISES = [
                 "one_group_only",
                 "That is one group's weights. Each filter is thinner, but there are still K.",
                 lambda C, K, G, R, S: None if C % G or K % G else (K // G) * (C // G) * R * S,
-            )
+            ),
+            Mistake(
+                "groups_not_checked",
+                "It gives None only if G divides neither C nor K. But one of the two is enough to "
+                "spoil the layer.",
+                lambda C, K, G, R, S: None if C % G and K % G else K * (C // G) * R * S,
+            ),
+            Mistake(
+                "groups_ignored",
+                "That is the dense layer's count. A filter reads only the channels of its own "
+                "group.",
+                lambda C, K, G, R, S: None if C % G or K % G else K * C * R * S,
+            ),
         ],
         hints=[
             "Write down the shape of the weights. Which of its four axes do groups change?",
@@ -106,18 +127,27 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "group_order",
-                "The filters are dealt to the groups like cards. They go in runs of K / G.",
+                "The filters are dealt to the groups like cards. But each group has a run of "
+                "neighbours.",
                 lambda w, G: dense_weights(w, G, lambda k: k % G),
             ),
             Mistake(
                 "group_order",
-                "The channels are dealt to the groups like cards. They go in runs of C / G.",
+                "The channels are dealt to the groups like cards. But each group has a run of "
+                "neighbours.",
                 partial(dense_weights, dealt=True),
             ),
             Mistake(
                 "group_offset",
-                "Every filter reads the first group's channels. Group g's start at g * (C / G).",
+                "Every filter reads the first group's channels. Each group's start where those of "
+                "the group before it end.",
                 partial(dense_weights, group_of=lambda k: 0),
+            ),
+            Mistake(
+                "group_order",
+                "A filter's group is its number divided by the number of groups. But that must go "
+                "by how many filters each group has.",
+                lambda w, G: dense_weights(w, G, lambda k: k // G % G),
             ),
         ],
         hints=[
@@ -130,6 +160,26 @@ EXERCISES = [
         cases=with_fractions(layer_cases),
         reference=conv2d,
         diagnosis=diagnose,
+        mistakes=[
+            Mistake(
+                "group_offset",
+                "Every filter reads the first group's channels. The channel of x lacks the offset "
+                "of the filter's group.",
+                partial(by_group, group_of=lambda k: 0),
+            ),
+            Mistake(
+                "group_order",
+                "The filters are dealt to the groups like cards. But each group has a run of "
+                "neighbours.",
+                lambda x, w, groups: by_group(x, w, groups, lambda k: k % groups),
+            ),
+            Mistake(
+                "group_order",
+                "A filter's group is its number divided by the number of groups. But that must go "
+                "by how many filters each group has.",
+                lambda x, w, groups: by_group(x, w, groups, lambda k: k // groups % groups),
+            ),
+        ],
         hints=[
             "No idea? Start from your layer of assignment 02. Only the window's channels change.",
             "Right for the first filters only? A group's window starts after the channels of all "
@@ -159,6 +209,18 @@ EXERCISES = [
                     lambda w: separate(w) if w[0].all() else None,
                     lambda w: separate(w) if w[0].sum((1, 2)).all() else None,
                 )
+            ),
+            Mistake(
+                "sign_lost",
+                "It fails whenever an amount is negative. A ratio of lengths or of absolute "
+                "values has lost the amount's sign.",
+                without_signs,
+            ),
+            Mistake(
+                "sign_lost",
+                "The amounts have lost their signs, as a ratio of lengths or of absolute values "
+                "does.",
+                lambda w: None if separate(w) is None else abs(separate(w)),
             ),
         ],
         hints=[

@@ -128,6 +128,13 @@ def reshape_cases(rng: Random) -> Iterator[Case]:
         yield {"shape": shape, "strides": strides, "new_shape": new_shape}
 
 
+def first_lines_only(shape: Shape, strides: Shape, new_shape: Shape) -> Shape | None:
+    places = addresses(0, shape, strides).reshape(new_shape)
+    lines = (np.moveaxis(places, axis, 0).reshape(n, -1)[:, 0] for axis, n in enumerate(new_shape))
+    is_even = not any(np.diff(line, 2).any() for line in lines)
+    return first_steps(shape, strides, new_shape) if is_even else None
+
+
 EXERCISES = [
     Function(
         name="index_at",
@@ -160,8 +167,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "start_address",
-                "The start is wrong. Skipping `first` elements moves it by `first` times the old "
-                "memory stride of that axis.",
+                "The start moves by `first` addresses. But the elements that are skipped lie a "
+                "memory stride apart.",
                 lambda **c: (c["start"] + c["first"], *slice_label(**c)[1:]),
             ),
             Mistake(
@@ -197,6 +204,21 @@ EXERCISES = [
                 "With a negative step, the slice runs from `first` down to 0, and not up to the "
                 "end.",
                 lambda **c: resized(c, len(range(c["first"], c["shape"][c["axis"]], c["step"]))),
+            ),
+            Mistake(
+                "start_address",
+                "The start moves by the new memory stride, which already has the step in it. But "
+                "`first` counts the elements of the old array.",
+                lambda **c: (
+                    slice_label(**c | {"first": c["first"] * c["step"]})[0],
+                    *slice_label(**c)[1:],
+                ),
+            ),
+            Mistake(
+                "stride_not_scaled",
+                "The axis's memory stride is replaced by the step. But the step counts elements, "
+                "and those may lie far apart.",
+                lambda **c: (*slice_label(**c)[:2], with_entry(c["strides"], c["axis"], c["step"])),
             ),
         ],
         hints=[
@@ -248,6 +270,12 @@ EXERCISES = [
                 "An array need not be contiguous to be reshaped for free. Its addresses only "
                 "have to be evenly spaced along each new axis.",
                 only_if_contiguous,
+            ),
+            Mistake(
+                "spacing_not_checked",
+                "Along each axis it tests only the line through the first element. The other "
+                "lines can be uneven even if that one is even.",
+                first_lines_only,
             ),
         ],
         hints=[

@@ -1,6 +1,7 @@
 """Channels-last: any order's memory strides, an NHWC layer, packed channels, a ported network."""
 
 from collections.abc import Iterator
+from functools import partial
 from math import prod
 
 import numpy as np
@@ -73,6 +74,14 @@ def network_cases(rng: Random) -> Iterator[Case]:
         yield weights | {"H": P + R - 1, "W": Q + S - 1}
 
 
+def split_as(order: str, w: Array, matrix: Array, H: int, W: int) -> tuple[Array, Array]:
+    """The port of someone who takes the rows of `matrix` to be in another order."""
+    size = {"p": H - w.shape[0] + 1, "q": W - w.shape[1] + 1, "k": w.shape[3]}
+    by_pixel = matrix.reshape(*map(size.__getitem__, order[:3]), -1)
+    moved = np.einsum(f"{order[:3]}m->m{order[3:]}", by_pixel)
+    return w.transpose(3, 2, 0, 1), moved.reshape(matrix.T.shape)
+
+
 EXERCISES = [
     Function(
         name="layout_strides",
@@ -90,6 +99,26 @@ EXERCISES = [
                 "The numbers are right, but in the wrong places. To undo a permutation you need "
                 "its inverse, and not the same one again.",
                 lambda shape, order: reorder(strides_by_speed(shape, order), "NCHW", order),
+            ),
+            Mistake(
+                "own_size_counted",
+                "Each memory stride has its own axis's size in it. A step along an axis skips "
+                "only the axes that are faster.",
+                lambda shape, order: tuple(
+                    np.multiply(reorder(strides_by_speed(shape, order), order, "NCHW"), shape)
+                ),
+            ),
+            Mistake(
+                "column_major",
+                "It takes the first letter of `order` as the fastest axis. The last one is.",
+                lambda shape, order: reorder(
+                    strides_by_speed(shape, order[::-1]), order[::-1], "NCHW"
+                ),
+            ),
+            Mistake(
+                "shape_not_permuted",
+                "It reads `shape` as if that were listed in `order`. It is always N, C, H, W.",
+                lambda shape, order: reorder(strides_by_speed(shape, "NCHW"), order, "NCHW"),
             ),
         ],
         hints=[
@@ -109,8 +138,8 @@ EXERCISES = [
             )
         ],
         hints=[
-            "No idea? Fix one pixel and one tap. The pixel is a row of C numbers, and `w[r, s]` is "
-            "a C x K matrix. What does `@` make of them?",
+            "No idea? Fix one pixel and one tap. The pixel is a row of C numbers, and the tap "
+            "is a C x K matrix. What does `@` make of them?",
             "One pixel's channels times one tap's matrix is K numbers: that tap's share of `y[n, "
             "p, q]`.",
             "Loop over n, p, q, r and s, and add those shares up with `+=`. A tap's share is "
@@ -135,9 +164,19 @@ EXERCISES = [
             ),
             Mistake(
                 "channels_dealt",
-                "A pack holds neighbouring channels, so split C into (packs, B), and not into "
-                "(B, packs).",
+                "A pack holds neighbouring channels, but here they are dealt to the packs like "
+                "cards: the two axes that C is split into are in the wrong order.",
                 dealt_channels,
+            ),
+            Mistake(
+                "padding_side",
+                "The channels of zeros come first. They belong after the last channel.",
+                lambda x, B: pack_channels(np.roll(whole_packs(x, B), -x.shape[1] % B, 1), B),
+            ),
+            Mistake(
+                "spare_pack",
+                "When B divides C, it adds a whole pack of zeros, though no channel is missing.",
+                lambda x, B: pack_channels(np.pad(x, [(0, 0), (0, 1), (0, 0), (0, 0)]), B),
             ),
         ],
         hints=[
@@ -155,8 +194,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "flatten_order",
-                "The filters are right, and `matrix` is only transposed. But the two libraries "
-                "flatten the maps in different orders, so its entries must move too.",
+                "`matrix` is only transposed. But the two libraries flatten the maps in different "
+                "orders, so its entries must move too.",
                 lambda w, matrix, **_: (w.transpose(3, 2, 0, 1), matrix.T),
             ),
             Mistake(
@@ -166,8 +205,20 @@ EXERCISES = [
             ),
             Mistake(
                 "transposed_filter",
-                "Reversing all four axes gives (K, C, S, R). R must come before S.",
+                "All four axes of the filters are reversed, so their rows and columns have "
+                "changed places.",
                 lambda **case: (case["w"].T, port_network(**case)[1]),
+            ),
+            Mistake(
+                "flatten_order",
+                "The entries of `matrix` are moved the wrong way, from PyTorch's order to "
+                "TensorFlow's. Its rows come with the channel fastest.",
+                partial(split_as, "kpqpqk"),
+            ),
+            Mistake(
+                "swapped_h_w",
+                "The entries of `matrix` end up with the maps' rows and columns exchanged.",
+                partial(split_as, "pqkkqp"),
             ),
         ],
         hints=[

@@ -82,6 +82,17 @@ CHANNELS_FIRST = (
     "`sliding_window_view` puts the window's axes at the end, so permute after it."
 )
 
+
+def as_if_contiguous(x: Array) -> Array:
+    return x.ravel("K").reshape(x.shape)
+
+
+STRIDES_FROM_SHAPE = (
+    "It works the memory strides out from the shape. That holds only for a contiguous array, and "
+    "this x is a view whose memory has another order."
+)
+
+
 EXERCISES = [
     Function(
         name="copy_counts",
@@ -95,13 +106,13 @@ EXERCISES = [
             ),
             Mistake(
                 "overwritten_sum",
-                "It marks the pixels that are read, but does not count. Use `+=`.",
+                "It marks the pixels that are read, but does not count: each window overwrites "
+                "the others. An array of indices does that too, even with `+=`.",
                 lambda **case: np.minimum(copy_counts(**case), 1),
             ),
             Mistake(
                 "windows_hang_over",
-                "It also counts windows that hang over the far edges. The last one may start at "
-                "H - R.",
+                "It also counts windows that hang over the far edges. Only those that fit count.",
                 lambda H, W, R, S, stride: copy_counts(H + R - 1, W + S - 1, R, S, stride)[:H, :W],
             ),
         ],
@@ -123,6 +134,16 @@ EXERCISES = [
                 "must come before R and S when you reshape.",
                 partial(im2row, order="NRSPQC"),
             ),
+            Mistake(
+                "strides_from_shape",
+                STRIDES_FROM_SHAPE,
+                lambda x, **case: im2row(as_if_contiguous(x), **case),
+            ),
+            Mistake(
+                "im2col_order",
+                "Each window is unrolled with its columns before its rows.",
+                partial(im2row, order="NPQSRC"),
+            ),
         ],
         hints=[
             "No idea? First make a view of shape (N, P, Q, R, S, C). Then one reshape is left.",
@@ -138,12 +159,28 @@ EXERCISES = [
         reference=partial(conv2d, layout="NHWC"),
         diagnosis=partial(diagnose, layout="NHWC"),
         rules=[one_gemm(growing_layer)],
+        mistakes=[
+            Mistake(
+                "strides_from_shape",
+                STRIDES_FROM_SHAPE,
+                lambda x, **case: conv2d(as_if_contiguous(x), **case, layout="NHWC"),
+            ),
+            Mistake(
+                "im2col_order",
+                "The windows are unrolled with the channel slowest, and the filters with the "
+                "channel fastest. So pixels meet the wrong weights.",
+                lambda x, w, stride: (
+                    unrolled(x, w.shape[1], w.shape[2], stride, "NPQCRS") @ w.reshape(len(w), -1).T
+                ),
+            ),
+        ],
         hints=[
             "No idea? Your matrix is (N*P*Q, R*S*C), and the output, unrolled, is (N*P*Q, K). What "
             "shape must the other matrix have?",
-            "Right for one filter only? `w.reshape(-1, K)` has the right shape, but scrambles the "
-            "weights. Reshape to (K, R*S*C), and transpose.",
-            "The product's rows are already in the order n, p, q, so a reshape finishes the job.",
+            "Right for one filter only? A reshape straight to that shape scrambles the "
+            "weights, since in memory each filter's lie together.",
+            "The product's rows are already in the order n, p, q, so a reshape finishes the job. "
+            "The other matrix is `w.reshape(K, -1).T`.",
         ],
     ),
     Function(

@@ -1,7 +1,8 @@
 """Backward: the filter's gradient, col2im, the input's gradient, and training two layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -97,6 +98,15 @@ def training_cases(rng: Random) -> Iterator[Case]:
 
 PADDING_KEPT = "The result still has its padding. The zeros are no part of the input: cut them off."
 
+
+def from_the_corner(gradient: Callable[..., Array], **case: Any) -> Array:
+    _, _, H, W = case["input_shape"]
+    return gradient(**case | uncropped(case["input_shape"], case["padding"]))[:, :, :H, :W]
+
+
+CORNER = "The result is cut from the corner of the padded image, so it keeps the border before it."
+
+
 EXERCISES = [
     Function(
         name="filter_gradient",
@@ -124,9 +134,9 @@ EXERCISES = [
             ),
         ],
         hints=[
-            "No idea? Write the forward loops, and replace `y += x * w` with `dw += dy * x`. Every "
-            "index stays as it is.",
-            "Each output adds its own window, times its `dy[n, k, p, q]`, to `dw[k]`.",
+            "No idea? Write the forward loops. Each product now goes to its weight, and the "
+            "output's gradient takes the weight's place. Every index stays as it is.",
+            "Each output adds its own window, times its own gradient, to its filter's gradient.",
             "Wrong only with a stride or padding? Pad `x` first with `np.pad`. In the padded "
             "image, that window starts at `(p * stride, q * stride)`.",
         ],
@@ -139,8 +149,8 @@ EXERCISES = [
             *(
                 Mistake(
                     "overwritten_sum",
-                    "Where windows overlap, only the last one counts. Use `+=`. With arrays of "
-                    "indices even `+=` adds only once to each place, and you need `np.add.at`.",
+                    "Where windows overlap, only the last one counts. An `=` does that, and so "
+                    "does `+=` with arrays of indices, which adds only once to each place.",
                     partial(overwritten, by_taps=by_taps),
                 )
                 for by_taps in (False, True)
@@ -164,6 +174,7 @@ EXERCISES = [
                 "R, S.",
                 channels_last_rows,
             ),
+            Mistake("shifted", CORNER, partial(from_the_corner, add_columns)),
         ],
         hints=[
             "No idea? Reshape `columns` to (N, C, R, S, P, Q). Each entry then says which tap of "
@@ -171,7 +182,8 @@ EXERCISES = [
             "Wrong at the border? Add into zeros of the padded size, and cut the border off at "
             "the end. Mind that `0:-0` is empty.",
             "One tap of all the windows is one slice of the padded image: its rows are `r : r + P "
-            "* stride : stride`. Cut the border with `padding : padding + H`.",
+            "* stride : stride`. Cut the border with `padding : padding + H`. For arrays of "
+            "indices there is `np.add.at`.",
         ],
     ),
     Function(
@@ -194,13 +206,16 @@ EXERCISES = [
                 PADDING_KEPT,
                 lambda **c: conv2d_backward_data(**c | uncropped(c["input_shape"], c["padding"])),
             ),
+            Mistake("shifted", CORNER, partial(from_the_corner, conv2d_backward_data)),
         ],
         hints=[
-            "No idea? `W.T @ dY` is the im2col matrix's gradient. `add_columns` does the rest.",
+            "No idea? One matrix product of the weights and `dy` gives the im2col matrix's "
+            "gradient. `add_columns` does the rest.",
             "Right, but it loops? If `add_columns` visits each window, turn it inside out: visit "
             "each tap, and add that tap of all the windows at once.",
             "Tap (r, s) lands on the padded rows `r : r + P * stride : stride`, and likewise for "
-            "the columns. No two windows share a place in that slice, so `+=` is safe.",
+            "the columns. No two windows share a place in that slice, so `+=` is safe. The matrix "
+            "product is `W.T @ dY`.",
         ],
     ),
     Function(
@@ -217,8 +232,8 @@ EXERCISES = [
             ),
             Mistake(
                 "loss_scale",
-                "The steps are too long. The loss is a mean, so `dy` is the error divided by the "
-                "number of outputs.",
+                "The steps are too long. They are those of a sum over the outputs, and the loss "
+                "is a mean.",
                 lambda rate, **case: train(rate=rate * case["target"].size, **case),
             ),
             Mistake(
@@ -233,11 +248,13 @@ EXERCISES = [
             ),
         ],
         hints=[
-            "No idea? Go forwards and keep `hidden`. Then `dy` is `(y - target) / y.size`.",
+            "No idea? Go forwards and keep `hidden`. Then `dy` is the slope of the loss at "
+            "each output.",
             "Only w2 is right? The first layer's `dy` is the gradient of `hidden`, which is the "
             "second layer's input gradient.",
             "Each step calls `filter_gradient` twice, with each layer's own input, and "
-            "`input_gradient` once. Write `w1 = w1 - ...`, since `-=` changes the caller's array.",
+            "`input_gradient` once. Write `w1 = w1 - ...`, since `-=` changes the caller's array. "
+            "`dy` is `(y - target) / y.size`.",
         ],
     ),
 ]

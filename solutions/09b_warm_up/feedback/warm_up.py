@@ -137,7 +137,7 @@ EXERCISES = [
         matrix_cases,
         lambda x: x.T,
         launch_transpose,
-        "A row of y has H numbers. Take the thread's number apart with `/ H` and `% H`.",
+        "A row of y has H numbers. Take the thread's number apart into y's row and column.",
         "`x[row, column]` lies at `row * W + column`.",
     ),
     tiny(

@@ -137,9 +137,9 @@ EXERCISES = [
             ),
         ],
         hints=[
-            "There are N * K * P * Q outputs. Divide by the block's size, and round up.",
-            "`(outputs + block - 1) // block` rounds up. The spare threads are all the threads "
-            "less the outputs.",
+            "Each output needs a thread, and the last block may be only partly busy.",
+            "There are N * K * P * Q outputs, and `(outputs + block - 1) // block` rounds up. "
+            "The spare threads are all the threads less the outputs.",
         ],
     ),
     Kernel(
@@ -153,7 +153,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "input_layout",
-                "`i % K` would be the channel in NHWC. In NCHW it changes every P * Q addresses.",
+                "The channel changes with every address, as in NHWC. In NCHW it changes only "
+                "after a whole map.",
                 partial(bias_by, divisor=1),
             ),
             Mistake(
@@ -163,8 +164,8 @@ EXERCISES = [
             ),
             Mistake(
                 "brackets",
-                "`i / P * Q` is `(i / P) * Q`: it multiplies by Q, where it should divide by the "
-                "size of a whole plane.",
+                "Brackets are missing. C divides by P and then multiplies by Q, where it should "
+                "divide by the size of a whole plane.",
                 lambda x, bias: (
                     x
                     + bias[
@@ -220,8 +221,8 @@ EXERCISES = [
             ),
             Mistake(
                 "no_remainder_test",
-                "It also adds stamps that start between two pixels. A stamp starts only at a "
-                "whole number of strides, in the rows and in the columns.",
+                "It also adds stamps that start between two pixels: the division by the stride "
+                "drops a remainder, and nothing tests that there is none.",
                 lambda x, f, stride: enlarge(x.repeat(stride, 0).repeat(stride, 1), f, 1)[
                     tuple(map(slice, enlarge(x, f, stride).shape))
                 ],
@@ -230,10 +231,11 @@ EXERCISES = [
         hints=[
             "A race? Two threads write the same output. Give each thread one output (p, q), and "
             "let it ask which stamps cover it.",
-            "Loop over the weights. Weight r lands on row p only if `p - r` is `h * stride` for "
-            "some row h of the image. The columns go the same way.",
-            "So `p - r` must not be negative, `(p - r) % stride` must be 0, and `(p - r) / stride` "
-            "must be less than H. An output that no stamp covers is 0.",
+            "Loop over the weights. A weight lands on this output only if its stamp starts at "
+            "a pixel of the image: a whole number of strides from the corner.",
+            "For weight r and row p, `p - r` must not be negative, `(p - r) % stride` must be "
+            "0, and `(p - r) / stride` must be less than H. An output that no stamp covers is "
+            "0.",
         ],
     ),
 ]

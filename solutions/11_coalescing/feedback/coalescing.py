@@ -119,6 +119,17 @@ EXERCISES = [
                 "Those are the different addresses. Each sector holds 8 of them.",
                 partial(warp_sectors, floats_a_sector=1),
             ),
+            Mistake(
+                "gaps_counted",
+                "That counts all the sectors from the lowest address to the highest. Those that "
+                "no lane touches are not fetched.",
+                lambda **case: int(np.ptp(lane_addresses(**case) // 8)) + 1,
+            ),
+            Mistake(
+                "sector_size",
+                "It takes a sector to be 4 floats. A float has 4 bytes, and a sector 32.",
+                partial(warp_sectors, floats_a_sector=4),
+            ),
         ],
         hints=[
             "No idea? List the addresses of lanes 0 to 31, and count their different sectors.",
@@ -134,12 +145,14 @@ EXERCISES = [
         launch=launch_sums,
         budgets=budgets(
             lambda x, R, S: window_sums(x, R, S).size * R * S,
-            "A thread reads R * S times and writes once. Which of the two should be coalesced?",
+            "Neighbouring lanes read pixels that lie far apart. A thread reads R * S times "
+            "and writes once, so it is the reads that should be coalesced.",
         ),
         mistakes=[
             Mistake(
                 "output_layout",
-                "The sums are right, but stored channels-last. Work out the address in (C, P, Q).",
+                "The sums are right, but stored channels-last, at the thread's own number. y is "
+                "(C, P, Q).",
                 lambda **case: np.reshape(
                     window_sums(**case).transpose(1, 2, 0), window_sums(**case).shape
                 ),
@@ -164,6 +177,22 @@ EXERCISES = [
             "The index that changes from lane to lane needs a memory stride of 1 or 0 in every "
             "array that you read.",
         ),
+        mistakes=[
+            Mistake(
+                "filter_layout",
+                "The weights are read with the address of one copy from the array of the other. "
+                "`w_krsc` has k slowest, and `w_rsck` has it fastest.",
+                lambda x, w: conv2d(
+                    x, w.reshape(*w.shape[1:], -1).transpose(3, 0, 1, 2), layout="NHWC"
+                ),
+            ),
+            Mistake(
+                "filter_layout",
+                "The weights are read with the address of one copy from the array of the other. "
+                "`w_krsc` has k slowest, and `w_rsck` has it fastest.",
+                lambda x, w: conv2d(x, w.transpose(1, 2, 3, 0).reshape(w.shape), layout="NHWC"),
+            ),
+        ],
         hints=[
             "No idea? Which of n, p, q and k is not an index of `x` at all? If that one changes "
             "from lane to lane, each read of `x` is a broadcast.",
@@ -189,8 +218,8 @@ EXERCISES = [
         hints=[
             "Over the budget either way? One pixel with 32 filters costs 1 + 32 sectors a step, "
             "and so does the reverse. How else can a warp cover 32 outputs?",
-            "Give each warp a patch of the output: 4 pixels by 8 filters costs 4 + 8. The warp's "
-            "number, `i / 32`, chooses the patch, and the lane, `i % 32`, the place in it.",
+            "Give each warp a patch of the output: 4 pixels by 8 filters costs 4 + 8. The "
+            "warp's number chooses the patch, and the lane the place in it.",
             "Outputs missing, or out of bounds? A row of patches holds `(K + 7) / 8` of them. "
             "Guard m and k separately, since the last patches hang over the edges.",
         ],

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from math import prod
 from typing import Any
 
+import numpy as np
+
 from convlab.checks.cases import Case, Random, convolution, sizes, with_fractions
 from convlab.checks.exercise import Mistake, diagnose
 from convlab.checks.function import Function
@@ -88,6 +90,13 @@ def bank_turns(trace: Any) -> int:
     return int(requests + trace.bank_conflicts(access="load"))
 
 
+def corner_not_scaled(x: Array, w: Array) -> Array:
+    """Each tile's patch starts at the tile's own corner."""
+    p, q = (np.arange(size) for size in strided_shape(x, w))
+    rows, columns = (i + i % tile for i, tile in zip((p, q), STRIDED_TILE, strict=True))
+    return conv2d(x, w)[np.ix_(rows, columns)]
+
+
 EXERCISES = [
     Function(
         name="patch_loads",
@@ -116,10 +125,15 @@ EXERCISES = [
                     for n, r in [(H, R), (W, S)]
                 ),
             ),
+            Mistake(
+                "halo_forgotten",
+                "That is the tiles' own pixels alone. Each block also reads the halo round its "
+                "tile.",
+                lambda H, W, R, S, T: (H - R + 1) * (W - S + 1),
+            ),
         ],
         hints=[
-            "No idea? Loop over the tiles' corners, `range(0, P, T)` and `range(0, Q, T)`, and add "
-            "up the patches.",
+            "No idea? Loop over the corners of the output's tiles, and add up the patches.",
             "Too many? A patch has T + R - 1 rows, but no more than the `H - top` that are left.",
         ],
     ),
@@ -134,9 +148,17 @@ EXERCISES = [
             reads("x", 0, lambda x, w: 240 * tiles(x.shape, SAME_TILE), LOAD_ONCE),
             outputs_a_thread(1),
         ],
+        mistakes=[
+            Mistake(
+                "shifted",
+                "The patch starts at the tile's own corner, so there is no halo above it or to "
+                "its left.",
+                lambda x, w: conv2d(x, w, padding=((0, len(w) - 1), (0, w.shape[1] - 1))),
+            ),
+        ],
         hints=[
-            "No idea? Declare the patch for the largest filter, `[8 + 4][16 + 4]`. Its corner lies "
-            "R / 2 rows above the tile's, and S / 2 columns to the left.",
+            "No idea? Declare the patch for the largest filter. Its corner lies half a filter "
+            "above the tile's, and half a filter to the left.",
             "Out of bounds? The patch can now hang over all four edges. Store a zero there.",
             "Uninitialized? Some cell was never loaded. Deal the cells out to all 128 threads, and "
             "let no thread return before the barrier.",
@@ -166,6 +188,19 @@ EXERCISES = [
             ),
             outputs_a_thread(1),
         ],
+        mistakes=[
+            Mistake(
+                "filter_address",
+                "Every channel is multiplied with the weights of channel 0. The address of w "
+                "lacks the channel.",
+                lambda x, w: one_map(x, w[[0] * len(w)]),
+            ),
+            Mistake(
+                "input_address",
+                "Every trip loads the pixels of channel 0. The address of x lacks the channel.",
+                lambda x, w: one_map(x[[0] * len(x)], w),
+            ),
+        ],
         hints=[
             "No idea? Put a loop over c around both the loading and the sums. `total` lives "
             "outside it, and is written once at the end.",
@@ -189,14 +224,23 @@ EXERCISES = [
                 "turns at the banks",
                 used=bank_turns,
                 limit=lambda x, w: 52 * tiles(strided_shape(x, w), STRIDED_TILE),
-                advice="Lanes that read 2 floats apart use only half of the banks.",
+                advice="With a stride of 2, neighbouring lanes read 2 floats apart, and so use "
+                "only half of the banks.",
                 picture=lambda trace: worst_request(trace, "shared", "bank_conflicts", "load"),
             ),
             outputs_a_thread(1),
         ],
+        mistakes=[
+            Mistake(
+                "ignored_setting",
+                "Each patch starts at its tile's corner in the output, so only the first tile is "
+                "right. In the image, that corner must be scaled by the stride.",
+                corner_not_scaled,
+            ),
+        ],
         hints=[
-            "No idea? Get the values right first. The patch has 2 * 4 + 1 rows and 2 * 32 + 1 "
-            "columns, and its corner is at twice the tile's.",
+            "No idea? Get the values right first. The patch has about twice the tile's rows "
+            "and columns, and its corner is at twice the tile's.",
             "Bank conflicts, and a wider row does not help? They are inside one row: lanes 0 and "
             "16 are 32 floats apart. But you may store the pixels in any order.",
             "For one tap, the lanes want only even columns or only odd ones. Keep those apart: "

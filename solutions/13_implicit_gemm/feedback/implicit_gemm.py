@@ -160,6 +160,13 @@ EXERCISES = [
                     terms * (K * blocks_for(K, T) + positions * blocks_for(positions, T))
                 ),
             ),
+            Mistake(
+                "rounded_down",
+                "The number of tiles is rounded down. A part of a tile needs a block too.",
+                lambda K, terms, positions, T: (
+                    terms * (K * (positions // T) + positions * (K // T))
+                ),
+            ),
         ],
         hints=[
             "No idea? Pick one weight. Which blocks need it? Ask the same of an im2col entry.",
@@ -177,7 +184,13 @@ EXERCISES = [
                 "im2col_order",
                 "The terms are in the order c, r, s. Channels-last, c changes fastest.",
                 partial(ghost, order="crs"),
-            )
+            ),
+            Mistake(
+                "im2col_order",
+                "The terms are in the order s, r, c. A window's columns change faster than its "
+                "rows.",
+                partial(ghost, order="src"),
+            ),
         ],
         hints=[
             "No idea? Take `position` apart into n, p and q, and `term` into r, s and c. In each "
@@ -204,8 +217,8 @@ EXERCISES = [
             outputs_a_thread(1),
         ],
         hints=[
-            "No idea? Start from the lesson's kernel. A thread's row is now a position and its "
-            "column a filter, and its output is `y[position * K + k]`.",
+            "No idea? Start from the lesson's kernel. A thread's row is now a position and "
+            "its column a filter, as in y.",
             "Over the budget? What a thread loads need not be what it computes. For both tiles, "
             "let `threadIdx.x` choose the term.",
             "Then `threadIdx.y` chooses the position in one tile and the filter in the other, and "
@@ -235,13 +248,30 @@ EXERCISES = [
             ),
             outputs_a_thread(16),
         ],
+        mistakes=[
+            Mistake(
+                "output_layout",
+                "The sums are right, but stored as one matrix of filters by positions, which is "
+                "(K, N, P, Q). In y the image is the slowest axis, so a position must be taken "
+                "apart again.",
+                lambda x, w: conv2d(x, w).swapaxes(0, 1).reshape(conv2d(x, w).shape),
+            ),
+            Mistake(
+                "output_layout",
+                "The sums are right, but stored as one matrix of positions by filters, which is "
+                "channels-last. y is (N, K, P, Q).",
+                lambda x, w: conv2d(x, w).transpose(0, 2, 3, 1).reshape(conv2d(x, w).shape),
+            ),
+        ],
         hints=[
-            "No idea? `float total[4][4] = {};` is sixteen registers, all zero. Cell (a, b) "
-            "belongs to the tile's row `threadIdx.y * 4 + a` and column `threadIdx.x * 4 + b`.",
+            "No idea? A small array with constant indices lives in registers. Each thread "
+            "owns 4 neighbouring rows and 4 neighbouring columns of the tile.",
             "Uninitialized? The tiles now have more cells than the block has threads. Deal them "
             "out in a loop, as in lesson 12.",
             "Too many reads of shared memory? For each term, fill `float weights[4], pixels[4]` "
-            "from the tiles. Then `total[a][b] += weights[a] * pixels[b]` reads no memory.",
+            "from the tiles. Then `total[a][b] += weights[a] * pixels[b]` reads no memory. Start "
+            "from `float total[4][4] = {};`. Cell (a, b) is the tile's row `threadIdx.y * 4 + a` "
+            "and column `threadIdx.x * 4 + b`.",
         ],
     ),
 ]

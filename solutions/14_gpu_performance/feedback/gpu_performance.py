@@ -1,12 +1,13 @@
 """GPU performance: a layer's two bills, a network's floor, the batch at the ridge, a stopwatch."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from typing import Any
 
 from convlab.checks.cases import Case, Random, sizes
 from convlab.checks.compare import Between
-from convlab.checks.exercise import Mistake
+from convlab.checks.exercise import Mistake, combined
 from convlab.checks.function import Condition, Function
 from convlab.core.layouts import Shape
 from convlab.ops import output_shape
@@ -24,9 +25,18 @@ def layer_costs(
     return 2 * outputs * prod(filter_shape[1:]), itemsize * numbers
 
 
-def padded(input_shape: Shape, padding: int) -> Case:
-    N, C, H, W = input_shape
-    return {"input_shape": (N, C, H + 2 * padding, W + 2 * padding), "padding": 0}
+def faulty_costs(slips: Collection[str], **case: Any) -> tuple[int, int]:
+    (N, C, H, W), (K, channels, R, S) = case["input_shape"], case["filter_shape"]
+    outputs = layer_costs(**case)[0] // (2 * channels * R * S)
+    terms = (
+        outputs * R * S * (C if {"depthwise_as_dense", "dense_weights"} & {*slips} else channels)
+    )
+    border = 2 * case["padding"] if "padding_stored" in slips else 0
+    numbers = N * C * (H + border) * (W + border)
+    numbers += K * R * S * (C if "dense_weights" in slips else channels)
+    numbers += 0 if "output_forgotten" in slips else outputs
+    itemsize = 1 if "numbers_for_bytes" in slips else case["itemsize"]
+    return terms * (1 if "one_flop_a_term" in slips else 2), numbers * itemsize
 
 
 def cost_cases(rng: Random) -> Iterator[Case]:
@@ -117,58 +127,27 @@ def gpu_cases(rng: Random) -> Iterator[Case]:
         yield {"gpu": ToyGpu(float(rng.integers(1000, 5000)), first_disturbed)}
 
 
+COST_SLIPS = {
+    "one_flop_a_term": "It counts one FLOP for each term. A term is a multiplication and an "
+    "addition.",
+    "numbers_for_bytes": "It counts numbers, and not their bytes.",
+    "depthwise_as_dense": "The FLOPs count all of the input's channels for each output. A "
+    "depthwise filter reads only one.",
+    "dense_weights": "The FLOPs and the weights count all of the input's channels for each "
+    "filter. A depthwise filter has only one.",
+    "padding_stored": "The bytes count the padding, which is never stored.",
+    "output_forgotten": "The bytes are those of x and w. The output has to be written too.",
+}
+
+
 EXERCISES = [
     Function(
         name="layer_costs",
         cases=cost_cases,
         reference=layer_costs,
-        mistakes=[
-            Mistake(
-                "one_flop_a_term",
-                "Each term is two FLOPs: a multiplication and an addition.",
-                lambda **case: (layer_costs(**case)[0] // 2, layer_costs(**case)[1]),
-            ),
-            Mistake(
-                "numbers_for_bytes",
-                "That counts numbers. Each of them is `itemsize` bytes.",
-                lambda **case: layer_costs(**case | {"itemsize": 1}),
-            ),
-            Mistake(
-                "depthwise_as_dense",
-                "A depthwise filter reads one channel. Take the terms from the filter's shape.",
-                lambda **c: (
-                    layer_costs(**c)[0] * c["input_shape"][1] // c["filter_shape"][1],
-                    layer_costs(**c)[1],
-                ),
-            ),
-            Mistake(
-                "depthwise_as_dense",
-                "A depthwise filter has one channel. Take the terms and the weights from the "
-                "filter's shape.",
-                lambda input_shape, filter_shape, **c: layer_costs(
-                    input_shape, (filter_shape[0], input_shape[1], *filter_shape[2:]), **c
-                ),
-            ),
-            Mistake(
-                "padding_stored",
-                "The bytes count the padding, which is never stored.",
-                lambda **c: (
-                    layer_costs(**c)[0],
-                    layer_costs(**c | padded(c["input_shape"], c["padding"]))[1],
-                ),
-            ),
-            Mistake(
-                "output_forgotten",
-                "Those are the bytes of x and w. The output has to be written too.",
-                lambda itemsize, **c: (
-                    layer_costs(itemsize=itemsize, **c)[0],
-                    itemsize * (prod(c["input_shape"]) + prod(c["filter_shape"])),
-                ),
-            ),
-        ],
+        mistakes=combined(faulty_costs, COST_SLIPS),
         hints=[
-            "Wrong FLOPs? Count the outputs, N * K * P * Q. Each has a term for each weight of its "
-            "own filter.",
+            "Wrong FLOPs? Count the outputs. Each has a term for each weight of its own filter.",
             "Wrong bytes? Add the sizes of x, w and y. The padding is not stored, so it costs "
             "none.",
         ],
@@ -198,6 +177,19 @@ EXERCISES = [
                 "That is in seconds. A second is a million microseconds.",
                 lambda **case: network_floor(**case) / 1e6,
             ),
+            Mistake(
+                "wrong_function",
+                "It takes the smaller of a layer's two times. The layer must wait for the slower "
+                "one.",
+                lambda costs, flop_rate, byte_rate: (
+                    1e6 * sum(min(flops / flop_rate, size / byte_rate) for flops, size in costs)
+                ),
+            ),
+            Mistake(
+                "milliseconds",
+                "That is in milliseconds.",
+                lambda **case: network_floor(**case) / 1e3,
+            ),
         ],
         hints=[
             "No idea? Each layer has two times: FLOPs over one rate, and bytes over the other.",
@@ -216,6 +208,14 @@ EXERCISES = [
                 "past_the_ridge",
                 "A batch that lands exactly on the ridge is enough.",
                 lambda **case: None if (N := one_too_few(**case)) is None else N + 1,
+            ),
+            Mistake(
+                "images_forgotten",
+                "It counts only the weights' bytes. Each image brings bytes of its own too, which "
+                "use up a part of its FLOPs.",
+                lambda flops, image_bytes, weight_bytes, ridge: (
+                    -(-ridge * weight_bytes // flops) if flops > ridge * image_bytes else None
+                ),
             ),
         ],
         hints=[

@@ -1,13 +1,13 @@
 """A real network: fold a batch norm, build a residual block, and find what one cell sees."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from convlab.checks.cases import Case, Random, sizes, values
-from convlab.checks.exercise import Mistake
+from convlab.checks.exercise import Mistake, combined
 from convlab.checks.function import Function
 from convlab.core.layouts import Array
 from convlab.ops import conv2d
@@ -129,6 +129,34 @@ def field_rows(
     return (first, last) if clip == "never" else (max(first, 0), min(last, H - 1))
 
 
+def faulty_fold(slips: Collection[str], **case: Any) -> tuple[Array, Array]:
+    variance, epsilon = case["variance"], 0 if "no_epsilon" in slips else case["epsilon"]
+    power = 1 if "no_square_root" in slips else 0.5
+    spread = (
+        variance**power + epsilon if "epsilon_outside" in slips else (variance + epsilon) ** power
+    )
+    factor = case["scale"] / spread
+    bias = 0 if "lost_bias" in slips else case["bias"] * (1 if "unscaled_bias" in slips else factor)
+    mean = case["mean"] * (1 if "unscaled_mean" in slips else factor)
+    shift = case["shift"] * (factor if "scaled_shift" in slips else 1)
+    return case["w"] * factor[:, None, None, None], bias - mean + shift
+
+
+FOLD_SLIPS = {
+    "lost_bias": "The convolution's own bias is missing. It is part of y, so the factor scales it.",
+    "unscaled_bias": "The convolution's own bias is added as it is. It is part of y, so the "
+    "factor scales it too.",
+    "unscaled_mean": "The mean is taken away as it is. It comes off y before the scaling, so the "
+    "factor scales it too.",
+    "scaled_shift": "The shift is scaled too. The batch norm adds it last, after the scaling.",
+    "no_epsilon": "`epsilon` is left out.",
+    "epsilon_outside": "`epsilon` is added after the square root has been taken. It belongs to "
+    "the variance.",
+    "no_square_root": "It divides by the variance, and the batch norm divides by the standard "
+    "deviation.",
+}
+
+
 EXERCISES = [
     Function(
         name="fold_norm",
@@ -136,35 +164,15 @@ EXERCISES = [
         reference=fold,
         mistakes=[
             Mistake(
-                "lost_bias",
-                "The convolution's own bias is missing. It is part of y, so the factor scales it.",
-                lambda bias, **case: fold(bias=0 * bias, **case),
-            ),
-            Mistake(
-                "unscaled_bias",
-                "The convolution's own bias is part of y, so the factor scales it too.",
-                lambda bias, shift, **case: fold(bias=0 * bias, shift=shift + bias, **case),
-            ),
-            Mistake(
                 "wrong_axis",
                 "NumPy lines the factor up with the last axis of w. It needs the first.",
                 along_the_last_axis,
             ),
-            Mistake(
-                "no_epsilon",
-                "`epsilon` is left out. It is added to the variance, under the square root.",
-                lambda epsilon, **case: fold(epsilon=0, **case),
-            ),
-            Mistake(
-                "no_square_root",
-                "It divides by the variance. Divide by its square root.",
-                lambda variance, epsilon, **case: fold(
-                    variance=(variance + epsilon) ** 2, epsilon=0, **case
-                ),
-            ),
+            *combined(faulty_fold, FOLD_SLIPS),
         ],
         hints=[
-            "No idea? Put `conv + bias` in place of y in the formula, and multiply out.",
+            "No idea? Put the convolution with its bias in place of y in the formula, and "
+            "multiply out.",
             "A broadcasting error, or right for one filter only? The factor has shape (K,), and "
             "must line up with the first axis of w: `factor[:, None, None, None]`.",
         ],
@@ -201,6 +209,21 @@ EXERCISES = [
                 "There is no ReLU between the two convolutions.",
                 partial(block, relus="sum"),
             ),
+            Mistake(
+                "lost_bias",
+                "The bias of `first` is left out.",
+                lambda first, **case: block(first=first and (first[0], None), **case),
+            ),
+            Mistake(
+                "lost_bias",
+                "The bias of `second` is left out.",
+                lambda second, **case: block(second=second and (second[0], None), **case),
+            ),
+            Mistake(
+                "lost_bias",
+                "The bias of `down` is left out.",
+                lambda down, **case: block(down=down and (down[0], None), **case),
+            ),
         ],
         hints=[
             "No idea? Compute the correction and the shortcut apart, each from x. Then add them.",
@@ -215,14 +238,40 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "jump_too_early",
-                "A layer's own stride does not widen its window. Grow the size with the jump of "
-                "its input, and only then multiply the jump.",
+                "The jump already has the layer's own stride in it when the size grows. That "
+                "stride does not widen the layer's window: only those of the earlier layers do.",
                 stride_first,
             ),
             Mistake(
                 "ignored_setting",
                 "Dilation is left out. The taps are `dilation` cells apart.",
                 lambda layers: field_size([(R, stride, 1) for R, stride, _ in layers]),
+            ),
+            Mistake(
+                "layer_order",
+                "It takes the layers in the wrong order. A stride widens the windows of the "
+                "layers after it, and not of those before.",
+                lambda layers: field_size(layers[::-1]),
+            ),
+            Mistake(
+                "jump_not_kept",
+                "Each window is widened only by the stride of the layer just before it. The "
+                "strides of all the earlier layers count.",
+                lambda layers: (
+                    1
+                    + sum(
+                        (R - 1) * dilation * before[1]
+                        for (R, _, dilation), before in zip(
+                            layers, [(1, 1, 1), *layers], strict=False
+                        )
+                    )
+                ),
+            ),
+            Mistake(
+                "ignored_setting",
+                "The strides are left out. After a stride, neighbouring cells lie further apart "
+                "in the photo.",
+                lambda layers: field_size([(R, 1, dilation) for R, _, dilation in layers]),
             ),
         ],
         hints=[
@@ -246,12 +295,19 @@ EXERCISES = [
                 "no row of the photo, so at each layer cut it to that layer's own input height.",
                 partial(field_rows, clip="last"),
             ),
+            Mistake(
+                "layer_order",
+                "It goes from the first layer to the last. `p` is a row of the last layer's "
+                "output, so the walk starts there.",
+                lambda H, layers, p: field_rows(H, layers[::-1], p),
+            ),
         ],
         hints=[
-            "No idea? Go from the last layer to the first, with a range of rows that starts as p "
-            "to p. Output row p reads from row p * stride - padding to R - 1 rows further on.",
+            "No idea? Go from the last layer to the first, with a range of rows that starts "
+            "as p to p. The index rule tells which rows its two ends read.",
             "Wrong only at the bottom? You need the height of each layer's input. Work those out "
-            "first, going forwards: (H + 2 * padding - R) // stride + 1.",
+            "first, going forwards: (H + 2 * padding - R) // stride + 1. Row p reads R rows, from "
+            "`p * stride - padding` on.",
         ],
     ),
 ]

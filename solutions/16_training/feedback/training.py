@@ -119,7 +119,7 @@ def train_epoch(
     return w, v
 
 
-NO_RELU = "The gradient passes where ReLU gave 0. Multiply it by `y > 0`."
+NO_RELU = "The gradient also passes where ReLU gave 0. The step back through the ReLU is missing."
 
 EXERCISES = [
     Function(
@@ -134,8 +134,8 @@ EXERCISES = [
             ),
             Mistake(
                 "window_axes",
-                "The reshape takes size * size neighbours along a row for a window. Split each "
-                "axis where it stands: (N, C, P, size, Q, size).",
+                "The reshape takes size * size neighbours along a row for a window. But a "
+                "window's pixels lie in several rows, so each axis must be split where it stands.",
                 lambda x, size: (
                     windows(x, size).reshape(*x.shape[:2], x.shape[2] // size, -1, size**2).max(4)
                 ),
@@ -147,7 +147,7 @@ EXERCISES = [
             ),
         ],
         hints=[
-            "No idea? The output is (N, C, H // size, W // size). Loops are welcome.",
+            "No idea? The output has a cell for each whole window. Loops are welcome.",
             "A reshape that fails? First cut off the rows and columns that are left over. Then "
             "reshape to (N, C, P, size, Q, size).",
         ],
@@ -166,6 +166,23 @@ EXERCISES = [
                 "averaged",
                 "It shares the gradient equally, as for an average pool. The largest takes it all.",
                 lambda x, dy, size: pool_gradient(x, dy, size, np.ones_like) / size**2,
+            ),
+            Mistake(
+                "swapped_h_w",
+                "Within each window, the largest cell's row and column have changed places.",
+                partial(
+                    pool_gradient,
+                    share=lambda cells: (cells == cells.max((3, 5), keepdims=True)).swapaxes(3, 5),
+                ),
+            ),
+            Mistake(
+                "scaled",
+                "The gradient is multiplied by the largest value. The pool passes that value on "
+                "as it is, so its slope is 1.",
+                partial(
+                    pool_gradient,
+                    share=lambda cells: cells * (cells == cells.max((3, 5), keepdims=True)),
+                ),
             ),
         ],
         hints=[
@@ -191,8 +208,8 @@ EXERCISES = [
             ),
             Mistake(
                 "slope_scale",
-                "`/ 2 * h` multiplies by h, where it should divide by the whole distance between "
-                "the two nudges.",
+                "It divides by 2 and then multiplies by h, for want of brackets. It should divide "
+                "by the whole distance between the two nudges.",
                 lambda h, **case: h * h * slopes(h=h, **case),
             ),
             Mistake(
@@ -200,9 +217,15 @@ EXERCISES = [
                 "A weight stays nudged while the next is measured. Put each back first.",
                 slopes_left_nudged,
             ),
+            Mistake(
+                "no_copy",
+                "Every slope is 0, so both losses see the same weights. Either the two nudges go "
+                "into one array and cancel, or they go into a copy that the loss never sees.",
+                lambda w, **_: 0 * w,
+            ),
         ],
         hints=[
-            "No idea? Loop with `for index in np.ndindex(w.shape)`, and nudge a copy of w.",
+            "No idea? Visit each weight in turn, as `np.ndindex` does, and nudge a copy of w.",
             "All zeros? `w.ravel()` may be a copy, so that writing to it leaves w as it was.",
             "Only the first slope right? Each weight must be back in place before the next moves.",
         ],
@@ -222,7 +245,8 @@ EXERCISES = [
                 (
                     "even",
                     "batch_sizes",
-                    "`array_split` evens the batches out. Only the last is smaller.",
+                    "The batches are evened out, as `array_split` does. Only the last should be "
+                    "smaller.",
                 ),
                 (
                     "early",
@@ -230,16 +254,22 @@ EXERCISES = [
                     "The gradient goes back through the new v. Compute both gradients first.",
                 ),
                 ("sum", "loss_scale", "The loss is a mean: divide by the images in the batch."),
-                ("batch", "loss_scale", "The last batch is smaller. Divide by its own length."),
+                (
+                    "batch",
+                    "loss_scale",
+                    "The loss is always divided by `batch`, but the last batch is smaller.",
+                ),
                 ("last", "dropped_batch", "The images that are left over make a last batch too."),
             ]
         ],
         hints=[
             "No idea? Write the forward pass for one batch, and keep each array. Then write one "
             "line for each step's gradient, from the last step to the first.",
-            "The logits' gradient is (softmax - right) / n, where `right` has a 1 at each label, "
-            "and n counts this batch's images. The lesson's table takes it back to the pool.",
-            "After `pool_gradient`, multiply by `y > 0`, where y is the convolution's output. Then "
+            "The lesson's table has the logits' gradient, and takes it back to the pool. Mind "
+            "that the last batch is smaller.",
+            "The logits' gradient is (softmax - right) / n, where `right` has a 1 at each "
+            "label, and n counts this batch's images. After `pool_gradient`, multiply by `y > "
+            "0`, where y is the convolution's output. Then "
             "`convlab.conv2d_backward_filter(images, dy, w.shape)` gives dw.",
         ],
     ),

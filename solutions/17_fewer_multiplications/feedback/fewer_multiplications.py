@@ -124,11 +124,13 @@ EXERCISES = [
             ),
         ],
         hints=[
-            "No idea? Tile i is `x[2 * i : 2 * i + 4]`, and u = `G @ w` is the same for all.",
+            "No idea? A tile is 4 samples, and gives 2 outputs. The transformed filter u is "
+            "the same for all the tiles.",
             "Row i of m is the transformed tile times u, item by item. `A` turns it into two "
             "outputs.",
             "Wrong only for integers? u has halves in it, so keep m in floats. Row i of m is `u * "
-            "(B @ tile)`, and `A @ m[i]` is outputs 2i and 2i + 1.",
+            "(B @ tile)`, and `A @ m[i]` is outputs 2i and 2i + 1. u is `G @ w`, and tile i is "
+            "`x[2 * i : 2 * i + 4]`.",
         ],
     ),
     Function(
@@ -138,23 +140,30 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "transposed_transform",
-                "That is `B.T @ tile @ B`. With the course's B, it is `B @ tile @ B.T`.",
+                "The transpose is on the wrong side. The course's B acts on a tile's columns as "
+                "it stands.",
                 partial(tiles_of, left=B.T, right=B),
             ),
             Mistake(
                 "transposed_transform",
-                "That is `B @ tile @ B`. The B on the right needs its `.T`.",
+                "The matrix on the right is not transposed, so the rows get another transform "
+                "than the columns.",
                 partial(tiles_of, right=B),
             ),
             Mistake(
                 "one_axis",
-                "Only the columns are transformed. Multiply by `B.T` on the right too.",
+                "Only the columns are transformed. The rows need the same transform.",
                 partial(tiles_of, right=np.eye(4)),
             ),
             Mistake(
                 "border",
                 "The extra row or column repeats the last one. Here it holds zeros.",
                 partial(tiles_of, mode="edge"),
+            ),
+            Mistake(
+                "padding_side",
+                "The extra row or column of zeros comes before the image. It belongs after it.",
+                lambda x: tiles_of(np.pad(x, [(0, 0), (x.shape[1] % 2, 0), (x.shape[2] % 2, 0)])),
             ),
         ],
         hints=[
@@ -172,20 +181,23 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "tile_order",
-                "The 2 x 2 tiles are reshaped as they lie. Output row 2i + a needs i next to a, "
-                "so transpose to (K, rows, 2, columns, 2) first.",
+                "The 2 x 2 tiles are reshaped as they lie. But an output row takes one row from "
+                "each tile of a row of tiles, so the axes must be interleaved first.",
                 partial(layer, order="kijab"),
             ),
             Mistake(
                 "transposed_filter",
-                "Each filter's rows and columns are swapped. U is `G @ w @ G.T`.",
+                "Each filter's rows and columns are swapped.",
                 lambda V, w, P, Q: layer(V, w.swapaxes(2, 3), P, Q),
             ),
         ],
         hints=[
             "No idea? Transform the filters, multiply and sum over c, transform back, join tiles.",
-            'The middle step is `np.einsum("kcab,cijab->kijab", U, V)`.',
-            "A row or a column too many? The zeros that filled the last tile made it. Crop.",
+            "The middle step multiplies item by item within a tile, and sums over the "
+            "channels alone.",
+            "A row or a column too many? The zeros that filled the last tile made it. Crop. The "
+            'middle step is `np.einsum("kcab,cijab->kijab", U, V)`. Join the tiles as (K, rows, '
+            "2, columns, 2).",
         ],
     ),
     Function(
@@ -207,7 +219,7 @@ EXERCISES = [
             ),
             Mistake(
                 "shifted",
-                "That is the corner of the full result. The middle starts at (R // 2, S // 2).",
+                "That is the corner of the full result. The output of the same size is its middle.",
                 from_the_corner,
             ),
             Mistake(
@@ -215,12 +227,41 @@ EXERCISES = [
                 "`irfft2` was not told the size, and so takes the width to be even.",
                 size_left_out,
             ),
+            Mistake(
+                "flipped_filter",
+                "The filter is not flipped, though a product of spectra turns it round. Also, the "
+                "result is cut from the corner of the full one, and not from its middle.",
+                lambda x, w: from_the_corner(x, np.flip(w)),
+            ),
+            Mistake(
+                "wrap_around",
+                "The FFTs have the image's own size, so windows at an edge read the opposite "
+                "edge. And nothing makes up for the filter's half width, so the result is "
+                "shifted.",
+                lambda x, w: np.roll(
+                    same_size(x, w, padding_mode="circular"), (len(w) // 2, w.shape[1] // 2), (0, 1)
+                ),
+            ),
+            Mistake(
+                "mirrored",
+                "The filter is flipped along one axis only. A product of spectra turns it along "
+                "both.",
+                lambda x, w: same_size(x, w[::-1]),
+            ),
+            Mistake(
+                "mirrored",
+                "The filter is flipped along one axis only. A product of spectra turns it along "
+                "both.",
+                lambda x, w: same_size(x, w[:, ::-1]),
+            ),
         ],
         hints=[
-            "No idea? First get the full result, (H + R - 1, W + S - 1), then cut out its middle.",
-            "`np.fft.rfft2(x, size)` pads with zeros. Pass `size` to `irfft2` too, or it will "
-            "guess an even width.",
-            "The product of spectra is the mathematician's convolution: use `w[::-1, ::-1]`.",
+            "No idea? First get the full result, then cut out its middle.",
+            "`np.fft.rfft2` pads with zeros up to a size that you give it. The inverse cannot "
+            "tell that size from the spectrum, and guesses an even width.",
+            "The product of spectra is the mathematician's convolution: use `w[::-1, ::-1]`. Give "
+            "all three transforms the size (H + R - 1, W + S - 1). The middle starts at (R // 2, "
+            "S // 2).",
         ],
     ),
 ]

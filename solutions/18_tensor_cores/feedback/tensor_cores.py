@@ -101,6 +101,17 @@ EXERCISES = [
                 "That lets one tile hold the channels of several taps. Here each tap has its own.",
                 lambda pixels, C, K, taps: tile_products(pixels, C * taps, K, 1),
             ),
+            Mistake(
+                "rounded_down",
+                "The numbers of tiles are rounded down. A part of a tile costs a whole product.",
+                lambda pixels, C, K, taps: (pixels // 16) * (C // 16) * (K // 16) * taps,
+            ),
+            Mistake(
+                "tiles_not_rounded",
+                "Only the total is rounded up. But each of the three sides is cut into tiles by "
+                "itself.",
+                lambda pixels, C, K, taps: blocks_for(pixels * C * K, 16**3) * taps,
+            ),
         ],
         hints=[
             "No idea? Count the tiles of the output, and then the products that one of them needs.",
@@ -117,12 +128,13 @@ EXERCISES = [
         mistakes=[Mistake("filter_row_major", BY_ROWS, lambda x, w: x @ tiles_transposed(w).T)],
         budgets=[ON_TENSOR_CORES],
         hints=[
-            "No idea? A warp's number is `(blockIdx.x * 128 + threadIdx.x) / 32`. Take it apart "
-            "into a row and a column of tiles, as a thread's number was in lesson 10.",
+            "No idea? Each warp computes one tile. Take the warp's number apart into a row "
+            "and a column of tiles, as a thread's number was in lesson 10.",
             "Out of bounds? The last block may have warps to spare. Send a whole warp home if its "
             "number is past the last tile.",
-            "With `col_major`, the tile of w for filters from `k` and channels from `c` is at "
-            "`w + k * C + c`, and its memory stride is `C`.",
+            "With `col_major`, the tile of w for filters from `k` and channels from `c` is at `w "
+            "+ k * C + c`, and its memory stride is `C`. A warp's number is `(blockIdx.x * 128 + "
+            "threadIdx.x) / 32`.",
         ],
     ),
     Kernel(
@@ -155,13 +167,13 @@ EXERCISES = [
         hints=[
             "No idea? Keep one fragment of sums, and loop over r, s and the channels, 16 at a "
             "time. Each turn is two loads and one `mma_sync`.",
-            "The tile of x starts at pixel `(p + r, q + s)`. Its rows are neighbouring pixels, "
-            "so its memory stride is `C`.",
+            "The tile of x starts at the pixel under this tap. Its rows are neighbouring pixels.",
             "The tile of w starts at this tap and channel of filter k. Its rows are a whole "
             "filter apart.",
             "Right sums in the wrong places? A row of the tile is one output's 16 filters, as in "
             "y. So store it `mem_row_major`, with a memory stride of `K`. The tile of w starts at "
-            "`((k * 3 + r) * 3 + s) * C + c`, with a memory stride of `9 * C`.",
+            "`((k * 3 + r) * 3 + s) * C + c`, with a memory stride of `9 * C`. The tile of x "
+            "starts at pixel `(p + r, q + s)`, with a memory stride of `C`.",
         ],
     ),
     Kernel(
@@ -175,8 +187,8 @@ EXERCISES = [
         hints=[
             "Misaligned? Load no fragment from x or w. Copy each tile into a 16 x 16 array of "
             "shared memory first, dealing its 256 cells out to the 32 lanes.",
-            "Uninitialized? A cell past the last channel is part of every sum in its row, so it "
-            "must be zero.",
+            "Uninitialized, or wrong when 16 does not divide C? A cell past the last channel "
+            "is part of every sum in its row, so it must be zero in every step.",
             "Out of bounds at the end? Store the sums in shared memory too, and copy out only "
             "the cells that lie inside y.",
         ],

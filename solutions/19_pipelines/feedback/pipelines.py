@@ -1,12 +1,12 @@
 """Pipelines: count the ticks, copy asynchronously, double-buffer, and feed the tensor cores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from math import prod
 from typing import Any
 
 from convlab.checks.cases import Case, Random, convolution, sizes, with_fractions
-from convlab.checks.exercise import Mistake, diagnose
+from convlab.checks.exercise import Mistake, combined, diagnose
 from convlab.checks.function import Function
 from convlab.checks.half_kernels import ON_TENSOR_CORES, launch_layer, layer_case
 from convlab.checks.kernel import Budget, Kernel
@@ -94,6 +94,27 @@ def overlapped(limit: Callable[..., float]) -> Budget:
 
 ONCE = "Copy each pixel of a block's patch once."
 
+
+def faulty_ticks(buffers: int, copy: int, product: int, steps: int, slips: Collection[str]) -> int:
+    free, arrived, ends = [0] * buffers, 0, [0]
+    for step in range(steps):
+        arrived = max(free[step % buffers], arrived if "one_copy_at_a_time" in slips else 0) + copy
+        start = arrived if "products_overlap" in slips else max(arrived, ends[-1])
+        ends.append(start + product)
+        free[step % buffers] = start if "freed_early" in slips else ends[-1]
+    return max(ends)
+
+
+TICK_SLIPS = {
+    "products_overlap": "A product starts as soon as its copy has arrived. It must also wait for "
+    "the product before it.",
+    "one_copy_at_a_time": "Each copy waits for the copy before it. Here several can be in flight "
+    "at once.",
+    "freed_early": "A buffer is filled again as soon as its product starts. It is in use until "
+    "that product ends.",
+}
+
+
 EXERCISES = [
     Function(
         name="pipeline_ticks",
@@ -109,6 +130,26 @@ EXERCISES = [
                 "buffers_never_full",
                 "That needs a buffer for every step. A copy must wait for its buffer to be free.",
                 lambda buffers, copy, product, steps: copy + steps * product,
+            ),
+            *combined(faulty_ticks, TICK_SLIPS),
+            Mistake(
+                "one_copy_at_a_time",
+                "It takes every step after the first to cost the longer of a copy and a product. "
+                "That leaves out how many buffers there are, and that several copies can be in "
+                "flight.",
+                lambda buffers, copy, product, steps: (
+                    copy + product + (steps - 1) * max(copy, product)
+                ),
+            ),
+            Mistake(
+                "one_copy_at_a_time",
+                "It takes every step after the first to cost the longer of a copy and a product. "
+                "But with more buffers, several copies can be in flight at once.",
+                lambda buffers, copy, product, steps: (
+                    copy
+                    + product
+                    + (steps - 1) * (max(copy, product) if buffers > 1 else copy + product)
+                ),
             ),
         ],
         hints=[
@@ -129,6 +170,14 @@ EXERCISES = [
             copied("x", 0),
             reads("x", 0, lambda x, w: 100 * prod(tiles_of(x.shape)), ONCE),
             outputs_a_thread(1),
+        ],
+        mistakes=[
+            Mistake(
+                "shifted",
+                "The patch starts at the tile's own corner, so there is no halo above it or to "
+                "its left.",
+                lambda x, w: conv2d(x, w, padding=((0, 2), (0, 2))),
+            ),
         ],
         hints=[
             "No idea? Start from lesson 12's kernel, with the patch's corner one pixel up and "
@@ -152,8 +201,8 @@ EXERCISES = [
             outputs_a_thread(1),
         ],
         hints=[
-            "No idea? Declare `patch[2][10][10]`, and write a lambda that starts the copies of "
-            "channel `c` into `patch[c % 2]`, and commits.",
+            "No idea? Declare two patches, which the channels use in turn, and write a lambda "
+            "that starts one channel's copies and commits.",
             "Start channel 0 before the loop. In the loop, start the next channel, and then wait "
             "for all but the newest group.",
             "A race in the last channel? Commit a group even when there is nothing left to copy. "
@@ -174,12 +223,21 @@ EXERCISES = [
             # For each output: three steps read 6 numbers, and one more may be the sum itself.
             overlapped(lambda x, w: 7 * (len(x) - 2) * (x.shape[1] - 2) * len(w)),
         ],
+        mistakes=[
+            Mistake(
+                "taps_transposed",
+                "r and s have changed places in one of the two addresses.",
+                lambda x, w: conv2d(x[None], w.swapaxes(1, 2), layout="NHWC")[0],
+            ),
+        ],
         hints=[
-            "No idea? It is the lesson's kernel with other addresses. Number the steps from 0 to "
-            "`9 * C / 16`, and take a step's number apart into a tap and a channel.",
-            "A lane copies half a row of each tile: 8 channels of pixel `q + s + lane / 2`, and "
-            "the same 8 of filter `k + lane / 2`.",
-            "The tile of w has a filter in each row, so its fragment is `col_major`.",
+            "No idea? It is the lesson's kernel with other addresses. Number all the steps in "
+            "one run, and take a step's number apart into a tap and a channel.",
+            "A lane copies half a row of each tile: 8 channels of one pixel, and the same 8 "
+            "of one filter. A copy's size is in bytes.",
+            "The tile of w has a filter in each row, so its fragment is `col_major`. There are `9 "
+            "* C / 16` steps, and a lane copies from pixel `q + s + lane / 2` and filter `k + "
+            "lane / 2`.",
         ],
     ),
 ]

@@ -1,13 +1,13 @@
 """A fast kernel: occupancy, a swizzle, a loader with a stride, and the whole of another layer."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from convlab.checks.cases import Case, Random, sizes, values
-from convlab.checks.exercise import Mistake
+from convlab.checks.exercise import Mistake, combined
 from convlab.checks.function import Function
 from convlab.checks.half_kernels import ON_TENSOR_CORES, small_values, with_constants
 from convlab.checks.kernel import Budget, Kernel, run_kernel
@@ -79,10 +79,11 @@ def window_cases(rng: Random) -> Iterator[Case]:
     yield {"x": values(rng, 7, *sizes(rng, 2, 9, 11), 128) / 4}
 
 
-def window_tiles(x: Array) -> Array:
+def window_tiles(x: Array, stride: int = 2, before: int = 1, axes: Any = (1, 2)) -> Array:
     """(steps, pixels, 64), with zeros after the last pixel."""
-    padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
-    windows = sliding_window_view(padded, (3, 3), (1, 2))[:, ::2, ::2]  # N, P, Q, C, R, S
+    padded, (P, Q) = np.pad(x, [(0, 0), (before, 2), (before, 2), (0, 0)]), output_size(x)
+    every = sliding_window_view(padded, (3, 3), axes)  # N, P, Q, C, R, S
+    windows = every[:, : P * stride : stride, : Q * stride : stride]
     columns = windows.reshape(-1, x.shape[3] // 64, 64, 9).transpose(1, 3, 0, 2)
     steps = columns.reshape(-1, *columns.shape[2:])
     return np.pad(steps, [(0, 0), (0, -steps.shape[1] % TILE), (0, 0)])
@@ -126,25 +127,41 @@ def idle_percent(trace: Any) -> int:
     return int(100 - 100 * trace.loads_during_copies() // max(1, reads))
 
 
+def faulty_blocks(threads: int, registers: int, shared_bytes: int, slips: Collection[str]) -> int:
+    asked = max(1, shared_bytes) - 1024 if "reserved_shared_memory" in slips else shared_bytes
+    names = "no_register_limit", "no_shared_limit", "no_thread_limit", "too_many_blocks"
+    allowed = zip(names, limits(threads, registers, asked), strict=True)
+    return min(blocks for name, blocks in allowed if name not in slips)
+
+
+def faulty_tiles(x: Array, slips: Collection[str]) -> Array:
+    stride, before = 1 if "ignored_setting" in slips else 2, 0 if "shifted" in slips else 1
+    return window_tiles(x, stride, before, (2, 1) if "taps_transposed" in slips else (1, 2))
+
+
+OCCUPANCY_SLIPS = {
+    "reserved_shared_memory": "It counts only the shared memory that a block asks for. Each "
+    "block takes some more for the system.",
+    "too_many_blocks": "It leaves out the limit on the number of blocks, which holds however "
+    "small they are.",
+    "no_thread_limit": "It leaves out the limit on an SM's threads.",
+    "no_register_limit": "The registers never limit it. Each thread of a block has its own.",
+    "no_shared_limit": "Shared memory never limits it.",
+}
+LOADER_SLIPS = {
+    "ignored_setting": "Neighbouring outputs' windows start one pixel apart. The stride is left "
+    "out.",
+    "shifted": "The first window starts at the image's corner. The padding is left out.",
+    "taps_transposed": "A tap's row and column have changed places.",
+}
+
+
 EXERCISES = [
     Function(
         name="blocks_per_sm",
         cases=occupancy_cases,
         reference=lambda **case: min(limits(**case)),
-        mistakes=[
-            Mistake(
-                "reserved_shared_memory",
-                "Each block takes 1,024 bytes of shared memory more than it asks for.",
-                lambda threads, registers, shared_bytes: min(
-                    limits(threads, registers, max(1, shared_bytes) - 1024)
-                ),
-            ),
-            Mistake(
-                "too_many_blocks",
-                "However small they are, an SM takes at most 32 blocks.",
-                lambda **case: min(limits(**case)[:3]),
-            ),
-        ],
+        mistakes=combined(faulty_blocks, OCCUPANCY_SLIPS),
         hints=[
             "Work out how many blocks each of the four limits allows. The smallest decides.",
             "Blocks come whole, so divide with `//`. A KiB is 1,024 bytes.",
@@ -161,7 +178,9 @@ EXERCISES = [
                 "bank conflicts",
                 lambda trace: trace.bank_conflicts(),
                 lambda x: 0,
-                "Write down `place(row, 0) % 8` for rows 0 to 7. All eight must differ.",
+                "Some of 8 neighbouring rows keep the same piece in the same banks. These rows "
+                "are half as long as the lesson's, so two of them share one line of banks, and "
+                "the order of the pieces must change only from one such line to the next.",
             )
         ],
         hints=[
@@ -179,6 +198,9 @@ EXERCISES = [
         reference=window_tiles,
         launch=launch_loader,
         budgets=[copied("x", 0)],
+        mistakes=[
+            *combined(faulty_tiles, LOADER_SLIPS),
+        ],
         hints=[
             "Start from the first loop of the lesson's `load`, with PIECE = 8 and THREADS = 256.",
             "The lesson found the address from `pixel` alone, since input and output had one "
@@ -194,13 +216,24 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "relu_too_early",
-                "The ReLU comes after the residual has been added.",
+                "The ReLU comes before the residual is added. It must act on their sum.",
                 lambda x, w, residual: np.maximum(strided(x, w), 0) + residual,
             ),
             Mistake(
                 "no_residual",
                 "The residual is never added.",
                 lambda x, w, residual: np.maximum(strided(x, w), 0),
+            ),
+            Mistake(
+                "no_relu",
+                "The residual is added, but the negative outputs are still there: the ReLU is "
+                "missing.",
+                lambda x, w, residual: strided(x, w) + residual,
+            ),
+            Mistake(
+                "taps_transposed",
+                "A tap's row and column have changed places.",
+                lambda x, w, residual: np.maximum(strided(x, w.swapaxes(1, 2)) + residual, 0),
             ),
         ],
         launch=launch_layer,
@@ -227,10 +260,10 @@ EXERCISES = [
         hints=[
             "Take `load`, `store` and the pipelined kernel from the lesson, and put your last "
             "answer in place of the first loop of `load`.",
-            "The residual has y's shape, so a sum's residual is at `pixel * K + k0 + k`. Add it "
+            "The residual has y's shape, so a sum's residual has that sum's address. Add it "
             "where the lesson adds the bias.",
             "Out of bounds in the residual? The last tile has rows past the last pixel. The bias "
-            "needed no guard, but the residual does.",
+            "needed no guard, but the residual does. A sum's residual is at `pixel * K + k0 + k`.",
         ],
     ),
 ]

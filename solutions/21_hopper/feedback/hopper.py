@@ -111,6 +111,17 @@ EXERCISES = [
                 "With dilation, a window's last tap lies further from its corner.",
                 lambda R, S, padding, dilation: window_corners(R, S, padding, 1),
             ),
+            Mistake(
+                "span",
+                "It counts a gap after the window's last tap too. Only the gaps between the taps "
+                "count.",
+                lambda R, S, padding, dilation: window_corners(R + 1, S + 1, padding, dilation),
+            ),
+            Mistake(
+                "swapped_h_w",
+                "Rows and columns have changed places in `upper`.",
+                lambda R, S, padding, dilation: window_corners(S, R, padding, dilation),
+            ),
         ],
         hints=[
             "The first window's corner is the padded image's corner.",
@@ -123,6 +134,13 @@ EXERCISES = [
         cases=patch_cases,
         reference=lambda x, w: conv2d(x, w[:, None], padding=(1, 0)),
         launch=launch_patch,
+        mistakes=[
+            Mistake(
+                "shifted",
+                "The box starts at the tile's own first row, so there is no halo above it.",
+                lambda x, w: conv2d(x, w[:, None], padding=((0, 2), (0, 0))),
+            ),
+        ],
         hints=[
             "Start from the lesson's `tap` kernel, with `load_box` in place of `load_windows`. "
             "Only one of the 64 threads may init, expect and load.",
@@ -167,6 +185,11 @@ EXERCISES = [
                 "The windows start in the right places, but their taps are one pixel apart "
                 "whatever the dilation.",
                 taps_side_by_side,
+            ),
+            Mistake(
+                "taps_transposed",
+                "A tap's row and column have changed places.",
+                lambda x, w, **settings: layer(x, w.swapaxes(1, 2), **settings),
             ),
         ],
         launch=launch_layer,

@@ -174,6 +174,22 @@ EXERCISES = [
                 "The zero point is rounded down. Take the nearest whole number.",
                 partial(ruler, rounded=int),
             ),
+            Mistake(
+                "overwritten_sum",
+                "Only the last batch counts. The range must hold all of them.",
+                lambda batches: ruler(batches[-1:]),
+            ),
+            Mistake(
+                "first_batch_only",
+                "Only the first batch counts. The range must hold all of them.",
+                lambda batches: ruler(batches[:1]),
+            ),
+            Mistake(
+                "wrong_sign",
+                "The zero point has the wrong sign. The lowest value is not positive, and 0 lies "
+                "above it.",
+                lambda batches: (ruler(batches)[0], -ruler(batches)[1]),
+            ),
         ],
         hints=[
             "No idea? Find the lowest and the highest value in all the batches, and count 0 too.",
@@ -207,6 +223,18 @@ EXERCISES = [
                 "other way. QuantizeLinear rounds first.",
                 lambda x, scale, zero_point: nearest(x / scale + zero_point),
             ),
+            Mistake(
+                "clipped_early",
+                "It clips before the zero point is added. It is the finished byte that must lie "
+                "from 0 to 255.",
+                lambda x, scale, zero_point: wrapped(np.rint(x / scale).clip(0, 255) + zero_point),
+            ),
+            Mistake(
+                "truncated",
+                "The quotient's fraction is cut off, so values are up to a step off. It must be "
+                "rounded.",
+                lambda x, scale, zero_point: truncated(np.trunc(x / scale) + zero_point),
+            ),
         ],
         hints=[
             "No idea? Take the task's four steps in its order, and stay in floats until the end.",
@@ -228,17 +256,33 @@ EXERCISES = [
             ),
             Mistake(
                 "narrow_operands",
-                "`x - x_zero` is computed in uint8, so a byte under the zero point wraps around. "
-                "Widen x first.",
+                "The zero point is taken away in uint8, so a byte under the zero point wraps "
+                "around. x needs a wider type first.",
                 partial(faulty_conv, narrow=True),
             ),
             Mistake("not_saturated", NOT_SATURATED, partial(faulty_conv, to_bytes=wrapped)),
             Mistake("truncated", NOT_ROUNDED, partial(faulty_conv, to_bytes=truncated)),
+            Mistake(
+                "lost_bias",
+                "The bias is never added.",
+                lambda bias, **case: faulty_conv(bias=0 * bias, **case),
+            ),
+            Mistake(
+                "bias_unit",
+                "The bias is added after the sums have been rescaled. But it is in the sums' own "
+                "unit.",
+                lambda bias, **case: faulty_conv(
+                    bias=0 * bias,
+                    to_bytes=lambda steps: nearest(steps + bias[:, None, None]),
+                    **case,
+                ),
+            ),
         ],
         hints=[
             "No idea? Subtract the zero point, convolve the integers, add the bias, and rescale.",
-            "Far off? `x - x_zero` stays uint8. Use `x.astype(np.int32)`.",
-            "The sums count in units of `x_scale * w_scale`, and the result in units of `y_scale`.",
+            "Far off? A difference of bytes is a byte too, and wraps around.",
+            "The sums count in units of `x_scale * w_scale`, and the result in units of "
+            "`y_scale`. Widen x first, with `x.astype(np.int32)`.",
         ],
     ),
     Function(
@@ -275,10 +319,11 @@ EXERCISES = [
             Mistake("truncated", NOT_ROUNDED, partial(per_channel, rounded=np.trunc)),
         ],
         hints=[
-            "No idea? `abs(w).max(axis=(1, 2, 3))` has each filter's largest size.",
-            "A shape error? To divide `w` by K numbers, write `scales[:, None, None, None]`.",
+            "No idea? Find the weight of the largest size in each filter.",
+            "A shape error? The K scales must line up with the first axis of `w`.",
             "NaN, or a wrong bias? Mend the zero filter's scale before you divide by it. A bias "
-            "outgrows int8.",
+            "outgrows int8. The largest sizes are `abs(w).max(axis=(1, 2, 3))`, and `w` is "
+            "divided by `scales[:, None, None, None]`.",
         ],
     ),
 ]

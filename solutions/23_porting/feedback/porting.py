@@ -137,9 +137,10 @@ EXERCISES = [
         ],
         hints=[
             "No idea? Describe the memory as it is, and only then move the axes.",
-            "Wrong from the second row on? `data.reshape(H, step)` has a row in each line, and "
-            "its first `3 * W` bytes are pixels.",
-            "Reshape those to (1, H, W, 3), reverse the last axis, and transpose.",
+            "Wrong from the second row on? Each row takes `step` bytes, and only the first of "
+            "them are pixels.",
+            "The pixels are `data.reshape(H, step)[:, : 3 * W]`. Reshape those to (1, H, W, "
+            "3), reverse the last axis, and transpose.",
         ],
     ),
     Function(
@@ -149,7 +150,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "multiplier_order",
-                "Filter m of channel c lands at `m * C + c`, so it meets another channel.",
+                "The filters are listed with the channel fastest, so they meet other channels "
+                "than their own. One channel's filters must be neighbours.",
                 partial(from_depthwise, order="mcrs"),
             ),
             Mistake(
