@@ -95,14 +95,6 @@ def declared_in(assignment: Path) -> list[Exercise]:
     return exercises
 
 
-def assignment_names() -> list[str]:
-    return sorted({path.parents[1].name for path in _course_files()})
-
-
-def exercises_of(assignment: str) -> Sequence[Exercise]:
-    return declared_in(folder("solutions") / assignment)
-
-
 def _course_files() -> list[Path]:
     return [path for each in folder("solutions").iterdir() for path in declarations_in(each)]
 

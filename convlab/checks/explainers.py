@@ -80,9 +80,7 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
     missing_guard,
     wrong_line,
     symptoms.wrong_none,
-    symptoms.unchanged_argument,
     symptoms.steady_error,
-    symptoms.misplaced_values,
     symptoms.unwritten_cells,
     symptoms.when_it_fails,
 )

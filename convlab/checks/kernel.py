@@ -1,13 +1,12 @@
 """Exercises whose answer is CUDA C, run on the simulator."""
 
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,8 +18,7 @@ from convlab.checks.explainers import explained
 from convlab.checks.faults import heaviest_line
 from convlab.checks.limits import quietly
 from convlab.checks.result import NOT_ATTEMPTED, VISIBLE_SEED, Failure
-from convlab.checks.trial import Evidence, Trial, result_of
-from convlab.core.folders import folder
+from convlab.checks.trial import Evidence, Trial, hand_out_cells, result_of
 from convlab.core.layouts import Array
 from convlab_sim import KernelError, estimate, simulate
 
@@ -108,7 +106,6 @@ class Kernel(Computation):
             result_on=result_on,
             may_search=seed == VISIBLE_SEED,
             run_with_room=run_with_room,
-            given="\n".join(_hand_out_cells()),
         )
         return replace(failure, explain=partial(explained, failure, evidence))
 
@@ -181,11 +178,5 @@ def _is_stub(source: str) -> bool:
     markers = source.count("YOUR CODE HERE")
     return markers > 0 and (
         markers == len(re.findall(r"\{\s*// YOUR CODE HERE\s*\}", source))
-        or any(source.strip() in cell for cell in _hand_out_cells())
+        or any(source.strip() in cell for cell in hand_out_cells())
     )
-
-
-@cache
-def _hand_out_cells() -> list[str]:
-    notebooks = (json.loads(path.read_bytes()) for path in folder("exercises").glob("*/*.ipynb"))
-    return ["".join(cell["source"]) for notebook in notebooks for cell in notebook["cells"]]

@@ -2,29 +2,18 @@
 
 from collections.abc import Iterator
 from itertools import permutations
-from typing import Any
 
 import numpy as np
 
 from convlab.checks.cases import Case
-from convlab.checks.compare import as_numbers, same
+from convlab.checks.compare import as_numbers, items_beside, same
 from convlab.checks.faults import output_of
 from convlab.checks.trial import Cause, Evidence, Trial
-from convlab.core.layouts import Array
 
 
 def _trials(evidence: Evidence) -> list[Trial]:
     """Those with a result. None at all if the failure that is shown has no result."""
     return [] if evidence.first_wrong.failure else evidence.with_results
-
-
-def _parts(trial: Trial) -> dict[str, tuple[Any, Any]]:
-    """The result beside the right one, or each item of a tuple beside its own."""
-    got, right = trial.got, trial.right
-    if isinstance(right, tuple) and isinstance(got, tuple | list) and len(got) == len(right):
-        pairs = enumerate(zip(got, right, strict=True))
-        return {f"Item [{place}] of the result": pair for place, pair in pairs}
-    return {"The result": (got, right)}
 
 
 def bad_view(evidence: Evidence) -> Cause | None:
@@ -71,17 +60,6 @@ def wrong_none(evidence: Evidence) -> Cause | None:
     return None
 
 
-def unchanged_argument(evidence: Evidence) -> Cause | None:
-    def unchanged(trial: Trial) -> set[str]:
-        wrong = [got for got, right in _parts(trial).values() if not same(got, right)]
-        arrays = {name: v for name, v in trial.case.items() if isinstance(v, np.ndarray)}
-        return {name for name, array in arrays.items() if any(same(got, array) for got in wrong)}
-
-    found = [unchanged(trial) for trial in _trials(evidence) if not trial.is_right]
-    names = set.intersection(*found) if found else set()
-    return Cause(("unchanged",), f"It returns `{min(names)}` as it got it.") if names else None
-
-
 def axes_in_another_order(evidence: Evidence) -> Cause | None:
     pairs = [(as_numbers(trial.got), trial.right) for trial in _trials(evidence)]
     ranks = {getattr(right, "ndim", 0) for _, right in pairs}
@@ -99,9 +77,11 @@ def axes_in_another_order(evidence: Evidence) -> Cause | None:
 
 def steady_error(evidence: Evidence) -> Cause | None:
     """The result, or one item of it, is off by the same amount or factor each time."""
-    every = [_parts(t) for t in _trials(evidence) if not (t.is_right and t.right is None)]
-    for name in every[0] if len(every) > 2 else ():
-        pairs = [tuple(map(as_numbers, parts.get(name, (None, None)))) for parts in every]
+    trials = [trial for trial in _trials(evidence) if not (trial.is_right and trial.right is None)]
+    every = [items_beside(trial.got, trial.right) for trial in trials]
+    for place, items in enumerate(zip(*every, strict=True) if len(every) > 2 else ()):
+        name = f"Item [{place}] of the result" if len(every[0]) > 1 else "The result"
+        pairs = [(as_numbers(got), as_numbers(right)) for got, right in items]
         if any(got is None or right is None or got.shape != right.shape for got, right in pairs):
             continue
         got, right = (np.hstack([pair[side].ravel() for pair in pairs]) * 1.0 for side in (0, 1))
@@ -115,23 +95,6 @@ def steady_error(evidence: Evidence) -> Cause | None:
         if factor and np.allclose(got, factor * right, atol=0):
             times = f"1/{1 / factor:.4g} of" if 0 < factor < 1 else f"{factor:.4g} times"
             return Cause(("scaled",), f"{name} is always {times} the right one.")
-    return None
-
-
-def misplaced_values(evidence: Evidence) -> Cause | None:
-    """Where an exercise only moves distinct values, each tells where it was taken from."""
-    trial = evidence.first_wrong
-    got: Array = as_numbers(trial.got)
-    if not isinstance(trial.right, np.ndarray) or got is None or got.shape != trial.right.shape:
-        return None
-    for name, array in trial.case.items():
-        if isinstance(array, np.ndarray) and array.all() and len(np.unique(array)) == array.size:
-            cells = {value: f"{name}{list(index)}" for index, value in np.ndenumerate(array)}
-            cells[0] = "a zero"
-            if all(value in cells for value in (*got.flat, *trial.right.flat)):
-                at = tuple(np.argwhere(got != trial.right)[0].tolist())
-                text = f"At {list(at)} it holds {cells[got[at]]}, where {cells[trial.right[at]]}"
-                return Cause(("input_address",), f"It reads the wrong places. {text} belongs.")
     return None
 
 

@@ -1,8 +1,10 @@
 """One run of an answer, and the evidence that a cause is drawn from."""
 
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 from convlab.checks.answer import Answer
@@ -11,6 +13,7 @@ from convlab.checks.data import BadReply, count_values
 from convlab.checks.limits import quietly
 from convlab.checks.result import Failure
 from convlab.checks.search import find_slip
+from convlab.core.folders import folder
 
 FRESH_SEEDS = 2**63, 2**63 + 1  # no test uses these
 FEWEST_VALUES = 3  # that an unlikely edit must put right
@@ -46,7 +49,6 @@ class Evidence:
     may_search: bool
     run_with_room: Callable[[list[Case]], list[Trial]] | None = None  # for a kernel
     bad_view: Failure | None = None
-    given: str = ""  # code that the learner was handed, and so is not to blame
     effort: float = 1  # for the search, as a share of its full work
 
     @property
@@ -99,13 +101,14 @@ class Evidence:
             for number, case in enumerate(exercise.draw_cases(0))
             if getattr(exercise, "budgets", ())
         ]
+        given = "\n".join(hand_out_cells()) if self.run_with_room else ""  # not to blame
         found = self.answer.apply(
             find_slip,
             tests=[tests[i] for i in sorted(range(len(tests)), key=passed.__contains__)],
             limits=limits,
             tolerance=exercise.tolerance,
             passing=len(passed),
-            clues=(" ".join(exercise.hints), fault.advice if fault else clue, self.given),
+            clues=(" ".join(exercise.hints), fault.advice if fault else clue, given),
             raises=bool(fault),
             effort=effort,
             only_likely=only_likely or self._wrong_values() < FEWEST_VALUES,
@@ -127,6 +130,16 @@ class Recorded:
 
     def __call__(self, **case: Any) -> Any:
         raise TypeError("A hand-out has the results of this function, and not its code.")
+
+
+@cache
+def hand_out_cells() -> list[str]:
+    """The source of every cell of the course's hand-outs."""
+    cells = []
+    for path in folder("exercises").glob("*/*.ipynb"):
+        with suppress(OSError):  # a grader's sandbox may hide it
+            cells += ["".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"]]
+    return cells
 
 
 def result_of(function: Callable[..., Any], number: int, case: Case) -> Any:

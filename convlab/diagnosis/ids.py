@@ -259,7 +259,7 @@ IN_A_LINE = {
 IN_THE_RESULTS = {
     *("changed_input", "element_strides", "handed_over", "hard_coded", "huge_result"),
     *("memory_limit", "no_gemm", "none_test", "offset", "output_shape", "python_loop"),
-    *("swapped_arguments", "time_limit", "unchanged", "view_out_of_bounds", "visible_cases_only"),
+    *("swapped_arguments", "time_limit", "view_out_of_bounds", "visible_cases_only"),
 }
 
 

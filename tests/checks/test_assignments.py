@@ -12,13 +12,14 @@ import pytest
 import convlab
 from convlab.checks import respond, use
 from convlab.checks.answer import RemoteAnswer
-from convlab.checks.catalogue import assignment_names, exercises_of, find
+from convlab.checks.catalogue import find
 from convlab.checks.kernel import Kernel
 from convlab.checks.sealing import seal
 from convlab.classroom.course import masters_in
 from convlab.core.folders import folder
 from convlab_grader.notebook import Role, read_cells
 from convlab_sim.timing import checked
+from tests.checks.course import assignment_names, exercises_of
 
 PROJECT = "24_project"  # it has no lesson and one exercise, which test_project.py tries
 ASSIGNMENTS = [name for name in assignment_names() if name != PROJECT]

@@ -1,49 +1,28 @@
 """Slips in the model answers, model-labelled: each must get its cause."""
 
 import inspect
-import linecache
 import os
 import re
 from functools import partial
 from html import escape
 
+import numpy as np
 import pytest
 
 import convlab
 from convlab.checks import judge, respond
-from convlab.checks.catalogue import assignment_names, exercises_of, find
+from convlab.checks.catalogue import find
 from convlab.checks.kernel import Kernel
+from convlab.checks.search import rules
+from convlab.checks.search.account import reason
+from convlab.checks.search.kernels import EditedKernel
 from convlab.checks.search.ranking import Clues, likely_changes
 from convlab.checks.search.syntax import Code
-from convlab.core.folders import folder
 from convlab.diagnosis.examination import examine_as
 from convlab.diagnosis.ids import IN_A_LINE
-from convlab_grader.notebook import Role, read_cells
+from tests.checks.course import assignment_names, cell, exercises_of, model_answer
 
-ASSIGNMENT_OF = {each.name: name for name in assignment_names() for each in exercises_of(name)}
 KERNELS = [e.name for name in assignment_names() for e in exercises_of(name) if type(e) is Kernel]
-
-
-def cell(source, names):
-    """Run it as a notebook would, so that its lines can be looked up."""
-    file = f"<cell {hash(source)}>"
-    linecache.cache[file] = (0, None, source.splitlines(True), file)
-    exec(compile(source, file, "exec"), names)
-    return names
-
-
-def model_answer(name, *changes):
-    """Each pair in `changes` is a text of the answer, and what takes its place."""
-    assignment, names = ASSIGNMENT_OF[name], {"__name__": "__main__"}
-    for each in read_cells(folder("solutions") / assignment / f"{assignment}.ipynb"):
-        source = each.source
-        if re.search(rf"(?m)^(def )?{name}\b", source) and each.role is Role.ANSWER:
-            for old, new in zip(changes[::2], changes[1::2], strict=True):
-                assert old in source
-                source = source.replace(old, new)
-        if each.role in (Role.LOCKED, Role.ANSWER):
-            cell(source, names)
-    return names[name]
 
 
 RESET = "        load_matrix_sync(a", "        fill_fragment(sums, 0);\n        load_matrix_sync(a"
@@ -53,18 +32,35 @@ SLIPS = [  # the exercise, the id, words of the cause, words of the last hint, a
     ("output_value", "fixed_number", "`p + 2` has a fixed", "q + S]", "+ R", "+ 2", "+ S", "+ 2"),
     (
         "output_map",
-        "unwritten_cells",
+        "wrong_variable",
         "`P` is 2 and should be 3",
         "range(Q)",
         "range(Q)",
         "range(P)",
     ),
-    ("output_map", "output_size", "`H` is the wrong", "W - S + 1", "W - S + 1", "H - S + 1"),
-    ("index_at", "early_return", "comes too early", "return", "    return", "        return"),
-    ("network_shape", "not_updated", "old value", "C = K", "C, H, W = K, ", "H, W = "),
+    (
+        "output_map",
+        "wrong_variable",
+        "axis 2 of `x` is needed",
+        "W - S + 1",
+        "W - S + 1",
+        "H - S + 1",
+    ),
+    ("index_at", "early_return", "on its first trip", "return", "    return", "        return"),
+    ("network_shape", "not_updated", "never updates `C`", "C = K", "C, H, W = K, ", "H, W = "),
     ("ridge_batch", "wrong_comparison", "surplus = 0", "<= 0", "surplus <= 0", "surplus < 0"),
-    ("field_size", "wrong_operator wrong_number", "two slips", "*=", "*=", "+=", "1, 1", "0, 1"),
-    ("conv_kernel", "out_of_bounds", "Line 7: `if (i > N", "i >= N", "i >= N", "i > N"),
+    ("field_size", "wrong_operator", "adds two values", "*=", "*=", "+=", "1, 1", "0, 1"),
+    (
+        "winograd_layer",
+        "wrong_order",
+        "order",
+        "(0, 1, 3, 2, 4)",
+        "(0, 1, 3, 2, 4)",
+        "(0, 3, 1, 2, 4)",
+    ),
+    ("bias_kernel", "out_of_bounds", "Line 4: `if (i > N", "i >= N", "i >= N", "i > N"),
+    ("slide_kernel", "missing_term", "comes from `s`", "x[i + s]", "x[i + s]", "x[i]"),
+    ("sum_kernel", "missing_factor", "comes from `n`", "c * n", "c * n", "c"),
     ("same_tile_kernel", "race", "without waiting", "__sync", "__syncthreads();", ""),
     ("wmma_pointwise_kernel", "reset_in_loop", "total back", "fill_fragment", *RESET),
 ]
@@ -116,13 +112,28 @@ def test_every_line_that_is_named_is_in_the_answer(place):
     assert set(re.findall(r"(?i)lines? (\d+)", repr(result))) <= {"1"}, result
 
 
-def test_every_slip_that_an_edit_undoes_has_a_reason():
-    codes = [Code("", model_answer(name), 1, {}) for name in ("bias_kernel", "wmma_conv_kernel")]
-    codes.append(Code("f", inspect.getsource(model_answer("pool_gradient")), 1, {"x": "array"}))
-    changes = (
-        each for code in codes for each in likely_changes(code, Clues("", None, False, set()))
+def test_every_slip_that_an_edit_undoes_has_a_reason_that_can_be_filled_in():
+    codes = [Code("", model_answer(name), 1, {}) for name in ("pad_kernel", "async_patch_kernel")]
+    for name in "pool_gradient", "quantize_filters":
+        codes.append(Code("f", inspect.getsource(model_answer(name)), 1, {"x": "array"}))
+    edits = {each[0].slip: each[0] for code in codes for each in likely_changes(code, Clues())}
+    assert all(reason(edit).endswith(".") for edit in edits.values())
+    for patterns, _, slip, _ in rules.RULES + rules.PYTHON_RULES:
+        for blank in set(re.findall(r"{(\w)}", IN_A_LINE[slip])):
+            assert all(re.search(rf"\b{blank}\b", each) for each in patterns.split(";")), slip
+    assert {slip for _, _, slip, _ in rules.WORDS} <= IN_A_LINE.keys()
+
+
+@pytest.mark.parametrize("name", ["slide_kernel", "wmma_conv_kernel"])
+def test_the_edits_of_a_kernel_compile_together(name):
+    """One that did not would make each edit of its line need a compilation of its own."""
+    exercise = find(name)
+    case = exercise.draw_cases(0)[0]
+    kernel = EditedKernel(model_answer(name), exercise.launch, case)
+    next(kernel.prepared(likely_changes(kernel.codes[0], Clues())[::40]))
+    np.testing.assert_array_equal(
+        exercise.launch(kernel.shared, **case)[0], exercise.reference(**case)
     )
-    assert {edit.id for change in changes for edit in change} <= IN_A_LINE.keys()
 
 
 @pytest.mark.parametrize("name", KERNELS)

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab.checks.catalogue import assignment_names, exercises_of
-from convlab.checks.search.expressions import other_words
+from convlab.checks.search.expressions import expression_edits
 from convlab.checks.search.syntax import Code
 from convlab.core.folders import folder
 from convlab_grader.notebook import Role, read_cells
+from tests.checks.course import assignment_names, cell, exercises_of, model_answer
 
 COLUMN_SUMS = """
 __global__ void kernel(const float* x, float* y, int C, int n) {
@@ -55,13 +55,14 @@ def test_a_line_is_found_in_a_file_that_is_not_on_the_path(tmp_path, monkeypatch
 def test_a_type_is_blamed_only_for_a_variable_that_holds_data():
     body = "int last = C * 0.5; int sum = 0; for (int c = 0; c < last; c++) sum += x[c];"
     code = Code("", COLUMN_SUMS % body, 1, {})
-    blamed = [n.parent.text for n in code.nodes if n.text == "int" and any(other_words(n))]
+    edits = (edit for node in code.nodes for edit in expression_edits(node))
+    blamed = [edit.node.parent.text for edit in edits if edit.id == "integer_sum"]
     assert [text for text in blamed if "Idx" not in text] == ["int sum = 0;"]
 
 
 def test_an_edit_that_breaks_a_budget_is_no_cause():
-    [cell] = [text for text in answers_of("19_pipelines") if "double_buffer_kernel =" in text]
-    source = cell.split('"""')[1]
+    [text] = [text for text in answers_of("19_pipelines") if "double_buffer_kernel =" in text]
+    source = text.split('"""')[1]
     # The last channel commits no group, so its wait lets the newest copies stay in flight.
     slip = source.replace("__pipeline_commit();", "if (c < C) __pipeline_commit();")
     result = convlab.check("double_buffer_kernel", slip)
@@ -98,17 +99,70 @@ def test_a_measured_cause_has_the_names_of_the_exercise():
 def test_a_measured_formula_is_corrected_only_in_the_last_hint():
     def answer(x, w, groups):
         windows = np.lib.stride_tricks.sliding_window_view(x, w.shape[2:], (2, 3))
-        return np.einsum("ncpqrs,kcrs->nkpq", windows[:, : w.shape[1]], w)
+        return np.einsum("ncpqrs,kcrs->nkpq", windows[:, -w.shape[1] :], w)
 
     result = convlab.check("grouped_conv", answer, seed=1)
-    assert "channel index of x is c, which is wrong" in repr(result)
+    assert "the same from one group to the next" in repr(result)
     assert "should be" not in repr(result)
     assert "it should be" in result._repr_html_().rpartition("<summary")[2]
 
 
-@pytest.mark.parametrize("assignment", [name for name in assignment_names() if name < "20"])
-def test_no_declared_mistake_prints_a_formula_of_the_model_answer(assignment):
-    model = "".join(answers_of(assignment))
-    mistakes = [each for e in exercises_of(assignment) for each in getattr(e, "mistakes", ())]
-    quoted = [code for each in mistakes for code in each.advice.split("`")[1::2]]
-    assert [code for code in quoted if re.search(r"\S [-+*/%]+ \S", code) and code in model] == []
+@pytest.mark.parametrize("assignment", assignment_names())
+def test_only_the_last_hint_prints_a_formula_of_the_model_answer(assignment):
+    model, exercises = "".join(answers_of(assignment)), exercises_of(assignment)
+    texts = [mistake.advice for each in exercises for mistake in each.mistakes]
+    texts += [hint for each in exercises for hint in each.hints[:-1]]
+    quoted = [code for text in texts for code in text.split("`")[1::2]]
+    assert [code for code in quoted if re.search(r"\S [-+*/%@]+ \S", code) and code in model] == []
+
+
+def told(name, source):
+    return repr(convlab.check(name, cell(source, {"__name__": "__main__", "np": np})["answer"]))
+
+
+def test_no_line_is_blamed_if_another_could_be_changed_as_well():
+    text = told(
+        "shortest_row",
+        """
+def answer(P, R, stride, before, after, dilation):
+    reach = (R - 1) * dilation
+    return (P - 1) * stride + reach - before - after
+""",
+    )
+    assert "how `reach` is worked out or used" in text and "1 too small" in text
+    assert "line" not in text
+
+
+def test_an_edit_that_only_cancels_a_declared_mistake_is_not_told():
+    text = told(
+        "field_size",
+        """
+def answer(layers):
+    taps, steps, gaps = np.array(layers).T
+    jumps = np.cumprod(steps)
+    return int(1 + np.sum((taps - 1) * gaps * jumps))
+""",
+    )
+    assert "jump_too_early" in text and "line" not in text
+
+
+def test_an_edit_that_only_makes_room_claims_no_right_value():
+    answer = model_answer("conv_by_fft", "H + R - 1, W + S - 1", "H + S - 1, W + R - 1")
+    text = repr(convlab.check("conv_by_fft", answer))
+    assert "is too small" in text and "should be" not in text
+
+
+def test_a_statement_that_must_go_is_not_called_misplaced():
+    answer = model_answer("fold_norm", "    factor =", "    scale = abs(scale)\n    factor =")
+    assert convlab.check("fold_norm", answer).mistakes == ("extra_line",)
+
+
+def test_each_item_of_a_result_may_have_its_own_mistake():
+    result = convlab.check("port_network", lambda w, matrix, H, W: (w.T, matrix.T), seed=1)
+    assert set(result.mistakes) == {"transposed_filter", "flatten_order"}
+
+
+def test_two_declared_mistakes_are_both_told():
+    answer = model_answer("layer_costs", "2 * outputs * terms", "outputs * C * R * S")
+    text = repr(convlab.check("layer_costs", answer, seed=1))
+    assert "one FLOP for each term" in text and "A depthwise filter reads only one" in text

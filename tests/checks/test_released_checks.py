@@ -6,7 +6,7 @@ import pytest
 
 import convlab
 from convlab.checks.sealing import unseal
-from tests.checks.test_causes import model_answer
+from tests.checks.course import model_answer
 
 SAMPLE = Path(__file__).parents[1] / "release" / "a0ee01f" / "sample.checks"
 

@@ -5,10 +5,10 @@ import re
 
 import pytest
 
-from convlab.checks.catalogue import assignment_names
 from convlab.checks.compare import same
 from convlab.core.folders import folder
 from convlab_grader.notebook import Role, read_cells
+from tests.checks.course import assignment_names
 
 
 def cells_of(assignment):

@@ -49,7 +49,7 @@ def account(
         others = sum((each.change for each in found if each.change != change), ())
         if not rival:
             ids.append(change[0].id)
-            words = [_reason(change[0]), *_values(subject, change, others, tests)]
+            words = [reason(change[0]), *_values(subject, change, others, tests)]
             told += [*_places(change), " ".join(words)]
             continue
         # No line is blamed. But whichever has the slip, the later one meets a wrong value.
@@ -59,7 +59,7 @@ def account(
             # A rounding or a comparison has a reason that the other line's would contradict.
             if len(kinds := {earlier[0].id, later[0].id}) == 1 or not kinds & PARTICULAR:
                 ids.append(later[0].id)
-                words.append(_reason(later[0]))
+                words.append(reason(later[0]))
             told.append(" ".join([*words, *_values(subject, later, others, tests)]))
     return ids, "\n".join(dict.fromkeys(told)), _corrected(sum((each.change for each in found), ()))
 
@@ -95,7 +95,8 @@ def _places(change: Change) -> list[str]:
     return [f"{place} {code.first_line + i}: `{lines[i].strip()}`" for i in indices]
 
 
-def _reason(edit: Edit) -> str:
+def reason(edit: Edit) -> str:
+    """Why what was written is wrong, in words that hold for any code that this edit mends."""
     node, words = edit.node, {name: _flat(text) for name, text in edit.words}
     part = node.parent if node.type in ("token", "argument_list", "string_content") else node
     whole = node.formula
@@ -116,16 +117,16 @@ def _reason(edit: Edit) -> str:
     ) or "a constant"
     if edit.id == "brackets":
         words |= {"left": node.children[0].bare.text, "right": node.children[-1].bare.text}
-    reason = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
+    text = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
     loops = {n.text: n.line for n in node.code.definitions if _is_loop_variable(n)}
     if edit.id in ("wrong_number", "missing_factor") and _counts_bytes(node):
-        reason += " This size counts bytes, and not elements."
+        text += " This size counts bytes, and not elements."
     if edit.slip == "wrong_variable" and node.text in loops and words["new"] in loops:
-        reason += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
-        reason += " loop's count belongs."
+        text += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
+        text += " loop's count belongs."
     used = {n.text for n in node.code.nodes if not n.children and n not in node.code.definitions}
     unused = [name for name in names if name in node.code.kinds.keys() - used and "." not in name]
-    return reason + "".join(f" `{name}` is never used." for name in unused[:1])
+    return text + "".join(f" `{name}` is never used." for name in unused[:1])
 
 
 def _counts_bytes(node: Node) -> bool:

@@ -125,8 +125,6 @@ def _of_each_term(nest: Nest, terms: Products, size: int) -> Ways:
     text = "The largest product is taken, where all should be added up."
     for each in sets:
         yield partial(_largest, each, size), Finding("wrong_operator", text)
-    text = f"Each sum is divided by the sum of all of {b}."
-    yield (lambda a, b: terms.run(a, b, size) / b.sum()), Finding("scaled", text)
 
 
 def _running(terms: Products, size: int, steps: Array, cast: Cast, a: Array, b: Array) -> Array:

@@ -128,9 +128,6 @@ def _ends(nest: Nest, passes: Array, present: Array, targets: Array) -> Iterator
     if targets[~present].min() > targets[present].max():
         text = f"Only the first {empty[0]} of the {result.size} cells of {result.name} get a sum."
         yield Finding("unwritten_cells", text, 2.1)
-    elif np.isin(targets[~present], empty).all():
-        text = f"{len(empty)} cells of {result.name} get nothing, from {result.cell(empty[0])} on."
-        yield Finding("unwritten_cells", text, 3)
     for length, whose in (second.size, ""), (second.steps().max(), " in each sum"):
         weights = second.steps() @ second.rule @ passes % length
         if (used := weights[present].max() + 1) <= weights[~present].min():
