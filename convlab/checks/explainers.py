@@ -41,13 +41,14 @@ def declared_mistake(evidence: Evidence) -> Cause | None:
         return {i for each in pairs for i, pair in each if not same(*pair, exercise.tolerance)}
 
     got, right = [trial.got for trial in trials], [trial.right for trial in trials]
+    has_items = all(len(items_beside(*pair)) > 1 for pair in zip(got, right, strict=True))
     of_items: dict[int, Any] = {}
     for mistake in exercise.all_mistakes(trials[0].case):
         with suppress(Exception), np.errstate(all="ignore"):  # it may make no sense for a case
             wrong = [result_of(mistake.gives, trial.number, trial.case) for trial in trials]
             if not (unlike := differing(got, wrong)):
                 return Cause((mistake.id,), mistake.advice)
-            if (spoiled := differing(wrong, right)) and not spoiled & unlike:
+            if has_items and (spoiled := differing(wrong, right)) and not spoiled & unlike:
                 of_items.setdefault(min(spoiled), mistake)
     texts = [f"Item [{item}]: {mistake.advice}" for item, mistake in sorted(of_items.items())]
     ids = tuple(dict.fromkeys(mistake.id for mistake in of_items.values()))

@@ -58,7 +58,7 @@ SLIPS = [  # the exercise, the id, words of the cause, words of the last hint, a
         "(0, 1, 3, 2, 4)",
         "(0, 3, 1, 2, 4)",
     ),
-    ("bias_kernel", "out_of_bounds", "Line 4: `if (i > N", "i >= N", "i >= N", "i > N"),
+    ("bias_kernel", "out_of_bounds", "fails when its sides", "i >= N", "i >= N", "i > N"),
     ("slide_kernel", "missing_term", "comes from `s`", "x[i + s]", "x[i + s]", "x[i]"),
     ("sum_kernel", "missing_factor", "comes from `n`", "c * n", "c * n", "c"),
     ("same_tile_kernel", "race", "without waiting", "__sync", "__syncthreads();", ""),

@@ -24,7 +24,7 @@ from convlab.checks.raising import CAUGHT
 from convlab.checks.search import MOST_BYTES, MOST_SECONDS
 from convlab.checks.search.account import Found, account
 from convlab.checks.search.functions import EditedFunction
-from convlab.checks.search.ranking import Clues, cost, likely_changes
+from convlab.checks.search.ranking import Clues, cost, likely_changes, varied
 from convlab.checks.search.syntax import Change, edited_part, replacing
 
 Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
@@ -35,7 +35,7 @@ HELPER_COST = 1  # a slip is likelier in the answer itself
 MOST_OF_TWO = 5  # the cost of each of two edits
 RIVALS_COST = 2  # how much less likely an edit of another line may be, and still leave a doubt
 # Shares of the work: for one slip, for rivals, to find the likeliest first of two, and the second.
-SINGLES, RIVALS, FIRSTS, SECONDS = 0.5, 0.1, 0.1, 0.4
+SINGLES, RIVALS, FIRSTS, SECONDS = 0.6, 0.1, 0.08, 0.32
 HANGING = 200_000  # the work that an edit which never ends is charged
 MOST_FIRSTS, SCORED_TESTS = 4, 6
 
@@ -208,6 +208,7 @@ def search(
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
     if only_likely:
         changes = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
+    changes = varied(changes) if launch else changes
     searching = Search(subject, tests, limits, tolerance)
     searching.work *= effort
     with searching.watchdog:

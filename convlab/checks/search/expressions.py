@@ -137,6 +137,8 @@ def _surprise(rule: Rule, node: Node) -> float:
         return 0
     if rule.slip == "wrong_variable":
         return {"identifier": 0, "attribute": 0, "binary": 2}.get(node.type, 1)
+    if rule.slip in ("missing_factor", "span/missing"):  # an index is scaled, and a size spans
+        return 1.0 * (node.code.varies(node.text) == (rule.slip == "span/missing"))
     is_factor = node.parent.type == "binary" and node.parent.operator in ("*", "/", "//", "%")
     if rule.slip == "no_remainder" and "/" in node.text:
         return -1.5

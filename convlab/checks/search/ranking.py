@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Set
 from functools import cache
 from itertools import chain, combinations
+from math import log2
 from typing import NamedTuple
 
 from convlab.checks.search.expressions import MOST_COST, expression_edits
@@ -31,6 +32,17 @@ class Clues(NamedTuple):
 
 def cost(change: Change) -> float:
     return max(edit.cost for edit in change) + 0.4 * (len(change) > 1)
+
+
+def varied(changes: list[Change]) -> list[Change]:
+    """Where few can be tried, the likeliest of each slip come before the hundredth of another."""
+    seen: Counter[str] = Counter()
+
+    def turn(change: Change) -> float:
+        seen[change[0].slip] += 1
+        return cost(change) + 0.4 * log2(8 + seen[change[0].slip])
+
+    return sorted(changes, key=turn)
 
 
 def likely_changes(code: Code, clues: Clues) -> list[Change]:

@@ -221,7 +221,7 @@ class Code:
         for node in self.definitions if self.is_cuda else ():
             if node.text == name and self.kinds[name] == "array":
                 whole = node.ancestors("declaration", "parameter_declaration", "preproc_def")[0]
-                words = re.findall(r"\b(?:const|half|float\d?|Row)\b", whole.text.partition("=")[0])
+                words = re.findall(r"const|half|float\d?", whole.text.partition("=")[0])
                 return f"{words}{max(1, len(node.ancestors('array_declarator')))}"
         return ""
 

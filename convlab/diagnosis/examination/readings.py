@@ -25,7 +25,7 @@ def accounts(nest: Nest, terms: Products, shape: Shape) -> list[list[Finding]]:
     if len(terms.times) == 0:
         return [[Finding("unwritten_cells", f"No product reaches {nest.result.name}.")]]
     found = list(filter(None, [structure.findings(nest, terms, shape)]))
-    for assumed, premise in _result_shapes(nest, shape):
+    for assumed, premise in _result_shapes(nest, terms, shape):
         if terms.target.max() >= assumed.result.size:
             continue
         found += [premise + findings for findings in _readings(assumed, terms)]
@@ -36,11 +36,23 @@ def accounts(nest: Nest, terms: Products, shape: Shape) -> list[list[Finding]]:
     return [each for each in found if cost(each) < most]
 
 
-def _result_shapes(nest: Nest, shape: Shape) -> Iterator[tuple[Nest, list[Finding]]]:
+def _result_shapes(
+    nest: Nest, terms: Products, shape: Shape
+) -> Iterator[tuple[Nest, list[Finding]]]:
     """What the function may take its result to be, and the words for that."""
     result, role = nest.result, nest.roles[2]
     if shape == result.shape or (len(shape) == 1 and prod(shape) == result.size):
         yield nest, []
+        if role == OUTPUT:  # it may lay a result of another size into the right buffer
+            _, _, _, _, p, q, _, _ = nest.variables(terms, OUTPUT)[0]
+            P, Q = int(p.max()) + 1, int(q.max()) + 1
+            other = nest.changed(role, sizes=(*result.sizes[:2], P, Q))
+            if result.sizes[2:] != (P, Q) and min(P, Q) > 0 and _lies_as(other, terms):
+                text = (
+                    f"The addresses of {result.name} are worked out for {P}x{Q} outputs "
+                    f"instead of {nest.spec.P}x{nest.spec.Q}."
+                )
+                yield other, [Finding("output_size", text, 1.4)]
         return
     text = f"The result has shape {shape}; it should have shape {result.shape}"
     full = (1,) * (4 - len(shape)) + shape
@@ -53,6 +65,11 @@ def _result_shapes(nest: Nest, shape: Shape) -> Iterator[tuple[Nest, list[Findin
                 yield nest.changed(role, layout=layout), [Finding("output_layout", order, 0.9)]
     if prod(shape) == result.size or len(shape) == 1:
         yield nest, [Finding("output_size", f"{text}.", 1.1)]
+
+
+def _lies_as(nest: Nest, terms: Products) -> bool:
+    addresses = nest.result.address_at(nest.variables(terms, OUTPUT)[0])
+    return bool(np.mean(addresses == terms.target) > 0.5)
 
 
 def _readings(nest: Nest, terms: Products) -> Iterator[list[Finding]]:

@@ -135,8 +135,8 @@ EXERCISES = [
             )
         ],
         hints=[
-            'No idea? Get "full" right first: each pixel adds `x[i, j] * f` to a block of the '
-            "output. The other two modes are cut from it.",
+            'No idea? Get "full" right first: each pixel adds the filter, times its own '
+            "value, to a block of the output. The other two modes are cut from it.",
             'Wrong shape in "valid"? Cut off the outputs whose windows hang over the edge. '
             "Mind that a slice up to -0 is empty.",
             'Shifted by one in "same"? "Full" has R - 1 zeros before, and "same" has `R // 2`, '
