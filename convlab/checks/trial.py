@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from convlab.checks.answer import Answer
 from convlab.checks.cases import Case
 from convlab.checks.data import BadReply, count_values
+from convlab.checks.faults import arrays_in
 from convlab.checks.limits import quietly
 from convlab.checks.result import Failure
 from convlab.checks.search import find_slip
@@ -88,6 +89,14 @@ class Evidence:
         wrong = {repr(t.case): t.right for t in self.trials if not t.is_right}
         return sum(count_values(right, FEWEST_VALUES) for right in wrong.values())
 
+    def _unread(self) -> str:
+        """A clue for the search: an array of which a kernel reads only a part."""
+        trace = self.first_wrong.trace
+        for name in arrays_in(trace, "global")[:-1] if trace else ():
+            if 0 < trace.read_counts(name).astype(bool).mean() < 0.75:
+                return f"the address of {name}"
+        return ""
+
     def slip(self, effort: float, clue: str = "", only_likely: bool = False) -> Cause | None:
         """The line or two that an edit can put right. `effort` is a share of the full search."""
         if not self.may_search or not effort:
@@ -108,7 +117,7 @@ class Evidence:
             limits=limits,
             tolerance=exercise.tolerance,
             passing=len(passed),
-            clues=(" ".join(exercise.hints), fault.advice if fault else clue, given),
+            clues=(fault.advice if fault else clue or self._unread(), given),
             raises=bool(fault),
             effort=effort,
             only_likely=only_likely or self._wrong_values() < FEWEST_VALUES,

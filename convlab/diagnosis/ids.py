@@ -117,6 +117,10 @@ IN_A_LINE = {
     "missing_step/sign": "`{part}` can be negative, and here only its size counts.",
     "missing_step/sum": "The values of `{part}` are kept apart, and never added up.",
     "missing_term": "`{whole}` lacks a term, which comes from {needed}.",
+    "missing_term/halo": "`{part}` makes no allowance for how far a window reaches past its "
+    "corner, which depends on {needed}.",
+    "missing_term/two": "`{part}` is off by 2, as when the size of an input is taken for that of "
+    "its output.",
     "missing_wait": "Nothing waits for the copies after this statement, so they are read before "
     "they arrive.",
     "missing_wait/commit": "The copies up to here are not committed, and a wait covers only "
@@ -135,6 +139,8 @@ IN_A_LINE = {
     "no_copy/repeated": "`{part}` repeats one object, so writing into one item changes them all.",
     "no_copy/sequence": "`{part}` is changed or used up, and is needed again as it was.",
     "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's end.",
+    "no_remainder/quotient": "`{part}` keeps growing, where it should start again from 0 at its "
+    "axis's end.",
     "no_remainder/whole": "When nothing is left over, `{part}` is a whole `{m}`, though none is "
     "missing.",
     "no_zeros": "Where this test fails nothing is stored, but that cell must hold a zero.",

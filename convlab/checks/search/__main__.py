@@ -186,7 +186,7 @@ def search(
     limits: Limits,
     tolerance: float,
     passing: int,
-    clues: tuple[str, str, str],
+    clues: tuple[str, str],
     raises: bool,
     effort: float,
     only_likely: bool,

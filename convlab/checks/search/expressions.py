@@ -13,7 +13,15 @@ Fillings: TypeAlias = dict[str, dict[str, float]]  # for each word in capitals: 
 
 MOST_COST = 7
 KINDS = {"n": ["number"], "m": ["number"], "x": ["array"], "s": ["sequence"]}
-KINDS |= {"v": ["number", "array"], "SIZE": ["number"], "a": [], "b": [], "c": [], "f": []}
+KINDS |= {
+    "v": ["number", "array"],
+    "SIZE": ["number"],
+    "size": ["number"],
+    "a": [],
+    "b": [],
+    "c": [],
+    "f": [],
+}
 IN_C = {"//": "/", "and": "&&", "or": "||"}
 
 
@@ -64,6 +72,7 @@ def _matches(pattern: Node, node: Node, holes: dict[str, str]) -> bool:
         return node.type == "binary" and not tightness(node.text) and node.parent.type != "binary"
     if pattern.text in KINDS:
         fits = not KINDS[pattern.text] or node.kind in KINDS[pattern.text]
+        fits = fits and not (pattern.text == "size" and node.code.varies(node.text))
         return fits and holes.setdefault(pattern.text, node.text) == node.text
     if not pattern.parts:
         return node.text == (IN_C.get(pattern.text, pattern.text) if is_cuda else pattern.text)
@@ -115,6 +124,8 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
             cost += 0 if texts[0].split()[0] in node.names else 1
         elif rule.slip.startswith("missing") and texts and texts[0] in present:
             cost += 1.5  # this may only cancel a step that should not have been taken
+        if rule.slip == "missing_term" and texts[0] in _idle_loops(node.formula):
+            cost -= 1.5
         if blanks == ["INDEX", "SIZE"]:  # a bound, or a factor, that the code pairs with it
             cost -= 1.5 * any(texts[1] in code.bounds(name) for name in node.names)
         if cost < MOST_COST - code.is_cuda:  # far fewer edits of a kernel can be tried
@@ -131,17 +142,26 @@ def _ingredients(node: Node) -> set[str]:
     return set(node.names).union(*used)
 
 
+@cache
+def _idle_loops(address: Node) -> set[str]:
+    """The variables of the loops around an address, in so far as it does not follow them."""
+    if address.kind != "array" and "subscript" not in address.parent.type:
+        return set()
+    loops = {name for loop in address.ancestors("loop") for name in loop.names[:1]}
+    return loops - address.code.sources(address.text)
+
+
 def _surprise(rule: Rule, node: Node) -> float:
-    """What a rule that fits any number costs more in this place."""
+    """What a rule costs more in this place."""
+    if rule.slip == "no_remainder/quotient":
+        return 0 if node.code.varies(node.text) else 3
     if rule.pattern.parts:
         return 0
     if rule.slip == "wrong_variable":
         return {"identifier": 0, "attribute": 0, "binary": 2}.get(node.type, 1)
-    if rule.slip in ("missing_factor", "span/missing"):  # an index is scaled, and a size spans
-        return 1.0 * (node.code.varies(node.text) == (rule.slip == "span/missing"))
+    if rule.slip == "missing_factor":  # most often an index is scaled
+        return 0 if node.code.varies(node.text) else 0.7
     is_factor = node.parent.type == "binary" and node.parent.operator in ("*", "/", "//", "%")
-    if rule.slip == "no_remainder" and "/" in node.text:
-        return -1.5
     return 0.7 * (rule.pattern.text == "v" and node.kind == "array") + 0.7 * is_factor
 
 

@@ -13,18 +13,16 @@ from convlab.checks.search.statements import statement_edits
 from convlab.checks.search.syntax import WORD, Change, Code, Edit, Node
 
 MOST_REPEATED = 6000  # edits that are also tried in several places at once
-TOKEN = re.compile(r"[\w.]+|[^\w\s()]+")
+FAR = 1.5  # the cost of an edit that has no bearing on what a fault names
 # The slips that most often lie behind a fault of the simulator.
 BEHIND = {
     "race": "missing_barrier missing_wait early_return",
     "uninitialized": "missing_barrier missing_wait early_return no_zeros one_trip",
     "barrier": "early_return",
-    "out_of_bounds": "guard",
 }
 
 
 class Clues(NamedTuple):
-    hints: str = ""  # the exercise's
     fault: str = ""  # what was raised, or what the simulator or `examine` found
     given: str = ""  # code that the learner was handed
     telling: Set[str] = frozenset()  # variables that do nothing in the cases that pass
@@ -64,71 +62,61 @@ def likely_changes(code: Code, clues: Clues) -> list[Change]:
 
 
 class _Rating:
-    """Adjusts an edit's cost by what programmers do: they use their variables, and repeat forms."""
+    """Adjusts an edit's cost by the clues, and by the habit of using each variable."""
 
     def __init__(self, code: Code, clues: Clues) -> None:
-        self.code, self.suspects = code, _suspects(code, clues.fault)
+        self.code, self.distances = code, _distances(code, clues.fault)
         self.likely = next((BEHIND[kind] for kind in BEHIND if clues.fault.startswith(kind)), "")
+        self.lines = set(map(int, re.findall(r"\bline (\d+)", clues.fault)))
         self.uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
         self.uses.subtract(node.text for node in code.definitions)
-        self.telling = {
-            name
-            for name in code.kinds
-            if clues.telling & {name, *code.bounds(name)}
-            or (clues.telling & code.sources(name) and len(code.sources(name)) <= 3)
-        }
-        self.phrases = _phrases(code.text) | _phrases(clues.hints)
+        self.telling = {name for name in code.kinds if clues.telling & {name, *code.bounds(name)}}
         self.places = {name: place for place, name in enumerate(code.kinds)}
 
     def __call__(self, edit: Edit) -> Edit:
-        price = edit.cost + 1.5 * bool(self.suspects and edit.node not in self.suspects)
+        price = edit.cost + self.distances.get(edit.node, FAR if self.distances else 0)
+        if edit.slip == "guard/missing":
+            return edit._replace(cost=edit.cost + (-3 if edit.node.line in self.lines else 3))
         if edit.id in self.likely.split():
-            price -= 1 if self.likely == "guard" else 4
-        elif self.suspects and edit.node in self.suspects:
-            price -= 0.5
-        if len(edit.splices) > 1 or edit.slip.startswith(("swapped_names", "wrong_order")):
+            price -= 4
+        if len(edit.splices) > 1 or edit.id in ("swapped_names", "wrong_order"):
             return edit._replace(cost=price)
-        [(start, end, new)], text = edit.splices, self.code.text
-        before, after = _words(text[start:end]), _words(new)
+        [(start, end, new)] = edit.splices
+        before, after = _words(self.code.text[start:end]), _words(new)
         added, dropped = (self.places.keys() & names for names in (after - before, before - after))
-        if self.telling & (added | dropped):
-            price -= 1.8
-        elif self.telling & _words(edit.node.formula.text):
-            price -= 0.7
+        if self.telling & {*added, *dropped, edit.node.text}:
+            price -= 1
         if any(self.uses[name] == 0 for name in added):
             price -= 1.5
         if any(self.uses[name] == 1 for name in dropped):
             price += 1
         if any(abs(self.places[a] - self.places[b]) == 1 for a in added for b in dropped):
             price -= 0.7  # such as H for W
-        if price < MOST_COST - 1 and new not in text:  # a copied formula is no surprise
-            left, right = text[max(0, start - 20) : start], text[end : end + 20]
-            fresh = _phrases(left + new + right) - _phrases(left + text[start:end] + right)
-            price -= 0.4 * min(2, len(fresh & self.phrases))
         return edit._replace(cost=price)
 
 
-def _suspects(code: Code, fault: str) -> set[Node]:
-    """What bears on the array or the lines that a fault names. Empty if none is known."""
+def _distances(code: Code, fault: str) -> dict[Node, float]:
+    """What each node costs more, by how far it is from the array or the lines that a fault names."""
     found = re.search(r"(?:\) reads|\) writes|address of|In effect, the \w+ of) (\w+)", fault)
     lines = set(map(int, re.findall(r"\bline (\d+)", fault))) if not found else set()
     uses = [n for n in code.nodes if n.type == "identifier" and n not in code.definitions]
     arrays = {
         n.text for n in uses if n.kind == "array" and found and found[1] in code.sources(n.text)
     }
-    uses = [n for n in uses if n.text in arrays or n.line in lines]
-    if found and not fault.startswith("out_of_bounds"):  # a copy may fill it through a pointer
-        uses += [n for n in code.nodes if re.fullmatch(r"\w*(async|copy|expect|wait\w*)", n.text)]
-    accesses = [n.parent.formula for n in uses]
+    accesses = [n.parent.formula for n in uses if n.text in arrays or n.line in lines]
     accesses += [n.parent for n in accesses if n.parent.type == "subscript"]
     accesses += [n.parent for n in accesses if n.parent.type == "argument_list"]
     if not accesses:
-        return set()
+        return {}
+    tests = [n for n in code.nodes if n.field == "condition" or "memcpy_async" in n.text[:30]]
+    around = {outer for node in accesses for outer in node.path}
     names = code.sources(" ".join(node.text for node in accesses))
     parts = [n.parent for n in code.nodes if n.field in ("left", "declarator") and n.text in names]
-    parts += [n for n in code.nodes if n.field == "condition"]
-    statements = {node for node in code.nodes if node.type.endswith(("_statement", "loop"))}
-    return statements | {node for part in accesses + parts for node in part.walk()}
+    distances = {n: 0.0 for n in code.nodes if n.type.endswith(("_statement", "loop"))}
+    distances |= {node: 0 for part in parts + tests for node in part.walk()}
+    if fault.startswith("uninitialized"):  # too little is stored
+        accesses = [test for test in tests if test.parent in around or test.type == "call"]
+    return distances | {node: -1 for part in accesses for node in part.walk() if not lines}
 
 
 @cache
@@ -137,14 +125,8 @@ def _words(text: str) -> frozenset[str]:
 
 
 @cache
-def _phrases(text: str) -> frozenset[tuple[str, ...]]:
-    tokens = TOKEN.findall(text)
-    return frozenset(zip(tokens, tokens[1:], tokens[2:], strict=False))
-
-
-@cache
 def _outline(text: str) -> str:
-    return re.sub(r"[\w.]+", "_", text)
+    return re.sub(r"[\w.]+", "_", text.replace("%", "/"))
 
 
 def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
@@ -155,7 +137,8 @@ def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
         if len(edit.splices) == 1:
             node, new = edit.node, edit.splices[0].text
             around = node.formula.text[: node.start - node.formula.start], node.formula.text
-            alike[edit.slip, *map(_outline, (*around, new))][node].append(edit)
+            place = node.formula.parent.type, node.formula.parent.operator
+            alike[edit.slip, place, *map(_outline, (*around, new))][node].append(edit)
             same[node.text, new, node.type == "token" and node.parent.text].append(edit)
             if edit.slip == "no_zeros":
                 same[edit.slip].append(edit)

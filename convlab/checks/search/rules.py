@@ -2,6 +2,7 @@
 
 Patterns are Python, and serve for CUDA C too. In them `a`, `b`, `c` and `f` stand for anything,
 `n` and `m` for numbers, `x` for an array, `s` for a sequence, and `v` for a number or an array.
+`size` is a number that is the same on every trip and in every thread, and `test` a condition.
 A word in capitals is filled in every way that `expressions.fillings` knows. `;` parts alternatives.
 """
 
@@ -70,7 +71,7 @@ RULES = [
     ("v", "v + 1", "off_by_one/small", 2.2),
     ("v", "v - 1", "off_by_one/large", 2.2),
     ("n * m; m * n", "(n - 1) * m + 1", "span", 2),
-    ("n", "(n - 1) * SIZE + 1", "span/missing", 4),
+    ("size", "(size - 1) * SIZE + 1", "span/missing", 3.7),
     ("a + b; b + a; a - b", "a", "extra_term", 2.5),
     ("a * b; b * a; a / b; a // b; a % b; a ** b", "a", "extra_term/factor", 2.5),
     ("a and b; b and a; a or b; b or a", "a", "extra_term/test", 2.5),
@@ -84,10 +85,13 @@ RULES = [
     ("n", "0; 1", "wrong_variable/formula", 4.5),
     ("v", "v + NUMBER; v - NUMBER", "missing_term", 3.7),
     ("v", "v + INDEX * SIZE", "missing_term", 4.3),
-    ("n", "n - SIZE // 2; n + SIZE // 2; n + SIZE - 1; n - SIZE + 1", "missing_term", 5),
+    ("n", "n - SIZE // 2; n + SIZE // 2", "missing_term", 4.5),
+    ("size", "size + SIZE - 1; size - SIZE + 1", "missing_term/halo", 3),
+    ("size", "size + 2; size - 2", "missing_term/two", 2.7),
     ("n", "n + 2 * SIZE", "missing_term", 5),
     ("v", "v * SIZE", "missing_factor", 3.5),
     ("v", "v // SIZE", "missing_factor/division", 4.5),
+    ("n // m", "n // m % SIZE", "no_remainder/quotient", 1.5),
     ("v", "v % SIZE", "no_remainder", 4.5),
     ("v", "2 * v", "missing_factor/small", 3),
     ("n", "4 * n", "missing_factor/small", 4),

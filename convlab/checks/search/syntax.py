@@ -210,7 +210,7 @@ class Code:
         return any(name == "loop" or "Idx." in name for name in self.sources(text))
 
     def _bounds(self, name: str) -> set[str]:
-        """The sizes at which an index ends, as far as loops, tests, remainders and addresses tell."""
+        """The sizes at which an index ends, as loops, tests, remainders and addresses tell."""
         ends = rf"\b{name} (?:<|>=|in range\() ?([\w *]+)|\b{name} = [^,;]*% ?(\w+)"
         ends += rf"|\* ?(\w+) ?\+ ?{name}\b"
         found = re.findall(ends, self.text) if self.varies(name) else []
