@@ -44,6 +44,7 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
         found = limited(partial(_examine, *cases[0], run), MOST_SECONDS)
         # The zeros in a kernel's spare room look like terms that are missing.
         is_sure = all(ADDRESSES.search(kind) for kind in found.kinds) or not is_roomy
+        is_sure &= found.kinds != ("unwritten_cells",)  # the trace tells more of a NaN
         if not is_sure or not 0 < len(found.kinds) <= 2 or NO_FORMULA.search(found.reason):
             return None
         again = limited(partial(_examine, *cases[1], run), MOST_SECONDS)
@@ -91,6 +92,7 @@ def _told(reason: str, trial: Trial, arguments: dict[str, Any]) -> str:
     reason = re.sub(
         r"The (\w+) index of (\w+) is", r"In effect, the \1 of \2 that counts is", reason
     )
+    reason = re.sub(r": \w+\[[^]]*\] stands where [^.]*", "", reason)  # no such code need be there
     return f"Measured from its results, with {', '.join(sizes)}:\n{reason}"
 
 

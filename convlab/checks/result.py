@@ -159,8 +159,8 @@ class Result:
             mark, colour = "○", "#888"
         parts = [f"<b>{mark} {escape(self.name)}: {prose(self._headline)}</b>"]
         parts += [f" <code>{escape(mistake)}</code>" for mistake in self.mistakes]
-        if self._advice:
-            parts.append(f'<div style="{WRAPPED};margin:.5em 0">{prose(self._advice)}</div>')
+        for line in self._advice.splitlines():
+            parts.append(f'<div style="{WRAPPED};margin:.4em 0">{prose(line)}</div>')
         if failure := self._failure:
             if failure.case:
                 parts.append("<div>The smallest case that fails:</div>" + as_html(failure.case))

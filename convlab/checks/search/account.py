@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import ndiff
 from functools import partial
+from textwrap import dedent
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -242,4 +243,6 @@ def _corrected(change: Change) -> str:
                 lines.append(before)
             if line[0] != " ":
                 lines.append(line)
-    return "\n".join(["Every case is right with this change:", *(f"`{line}`" for line in lines)])
+    texts = dedent("\n".join(line[2:] for line in lines)).splitlines()
+    shown = (f"`{line[:2]}{text}`" for line, text in zip(lines, texts, strict=True))
+    return "\n".join(["Every case is right with this change:", *shown])

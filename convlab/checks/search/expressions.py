@@ -263,6 +263,7 @@ def _other_numbers(node: Node) -> Iterator[Edit]:
         rf"ax\w+|.+\.(shape|strides|swapaxes|moveaxis|{rules.ALONG_AXES})", owner
     )
     for new, cost in others.items():
+        cost += 1.5 * node.parent.text.startswith("[")  # data that the learner may choose freely
         direction = "small" if float(new.replace("np.", "")) > _value(node) else "large"
         yield replacing(node, new, "wrong_axis" if is_axis else f"wrong_number/{direction}", cost)
     for new, cost in fillings(node.formula)["NUMBER"].items():
@@ -301,8 +302,8 @@ def _other_items(node: Node) -> Iterator[Edit]:
     if node.type == "slice":
         yield from _other_slices(node)
     elif node.type == "subscript" and node.code.is_cuda and items[0].type == "subscript":
-        (array, a), b = items[0].children, items[1]
-        yield replacing(node, array.text + b.text + a.text, "swapped_names", 2, a=a.text, b=b.text)
+        array, row, column = (part.text for part in (*items[0].children, items[1]))
+        yield replacing(node, array + column + row, "swapped_names", 2, a=row, b=column)
     if not (is_index or node.type in ("items", "pattern", "argument_list")):
         return
     texts = [item.text for item in items]

@@ -98,7 +98,7 @@ class EditedKernel:
         self.source = edited_text(self.codes[0], change)
         if change and self._shares(change) and all(e in self.options[_slot(e)] for e in change):
             picks = {_slot(edit): self.options[_slot(edit)].index(edit) + 1 for edit in change}
-            self.constants = {"picks": np.int32([picks.get(slot, 0) for slot in self.options])}
+            self.constants = {"picks": np.array([picks.get(s, 0) for s in self.options], np.int32)}
 
     def run(self, case: Case) -> Any:
         source = self.shared if self.constants else self.source

@@ -96,7 +96,7 @@ class _Rating:
 
 
 def _distances(code: Code, fault: str) -> dict[Node, float]:
-    """What each node costs more, by how far it is from the array or the lines that a fault names."""
+    """What each node costs more, by its distance from the array or lines that a fault names."""
     found = re.search(r"(?:\) reads|\) writes|address of|In effect, the \w+ of) (\w+)", fault)
     lines = set(map(int, re.findall(r"\bline (\d+)", fault))) if not found else set()
     uses = [n for n in code.nodes if n.type == "identifier" and n not in code.definitions]

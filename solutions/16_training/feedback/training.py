@@ -219,8 +219,9 @@ EXERCISES = [
             ),
             Mistake(
                 "no_copy",
-                "Every slope is 0, so both losses see the same weights. Either the two nudges go "
-                "into one array and cancel, or they go into a copy that the loss never sees.",
+                "Every slope is 0, as when both losses see the same weights. Either the two "
+                "nudges go into one array and cancel, or they go into a copy that the loss never "
+                "sees.",
                 lambda w, **_: 0 * w,
             ),
         ],

@@ -36,7 +36,7 @@ ANSWERS = {
     "pad_kernel": (
         f"{XY}, int n",
         "if (i < n + 4) y[i] = 2 <= i && i < n + 2 ? x[i - 2] : 0;",
-        [("compile", "i && i <", "i <"), ("unwritten_cells", "n + 4", "n")],
+        [("compile", "i && i <", "i <"), ("missing_term", "n + 4", "n")],
     ),
     "transpose_kernel": (
         f"{XY}, int H, int W",
