@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 import numpy as np
@@ -126,7 +126,11 @@ def _examine(trial: Trial, arguments: dict[str, Any], run: Callable[..., Any]) -
     without_bias = case | {name: 0 * array for name, array in arrays.items()}
     missing_axes = arguments["x"].ndim - trial.right.ndim
 
+    calls, taps = count(), arguments["w"].size // len(arguments["w"])
+
     def f(a: Array, b: Array) -> Any:
+        if trial.trace and next(calls) > 3 * max(taps, 16) + 20:
+            raise ValueError("A kernel whose products are this hard to part would take too long.")
         given = {first: a.reshape(case[first].shape), second: b.reshape(case[second].shape)}
         return np.asarray(run(without_bias | given))[(None,) * missing_axes]
 

@@ -177,6 +177,7 @@ IN_A_LINE = {
     "rounded_up/always": "`{part}` adds a piece even when the division leaves nothing over.",
     "shifted_slice": "The slice `{part}` lies in the wrong place: it lacks an offset, which comes "
     "from {needed}.",
+    "size_in_bytes": "`{part}` is too small: this size counts bytes, and an element takes several.",
     "span": "`{part}` counts a whole gap after the last item too. Only the gaps between items "
     "count.",
     "span/missing": "`{part}` counts the items alone, and not the gaps that {needed} puts between "

@@ -16,6 +16,7 @@ from convlab.checks.sealing import HEADER
 from convlab.classroom.course import masters_in
 from convlab.core.folders import folder
 from convlab_grader.release import hand_out, release
+from tests.checks.course import exercises_of
 
 NAME = "02_loop_nest"
 OWN = """
@@ -182,7 +183,7 @@ def test_the_hidden_cases_vary_and_the_visible_ones_do_not():
 
 def test_a_tasks_numbers_vary_with_its_check(master):
     notebook = hand_out(masters_in(master.parent)[0], values=123)[f"{NAME}.ipynb"]
-    K1, K2, R1, R2 = catalogue.exercises_of(NAME)[0].given(123).values()
+    K1, K2, R1, R2 = exercises_of(NAME)[0].given(123).values()
     assert f"has {K1} filters of {R1} x {R1}, and the second has {K2} " in notebook.decode()
     run_setup(notebook)
     assert convlab.check("parameter_count", K1 * (3 * R1**2 + 1) + K2 * (K1 * R2**2 + 1))

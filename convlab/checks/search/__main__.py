@@ -60,7 +60,8 @@ class Search:
         sys.settrace(count)
         self.score((), 0)
         sys.settrace(None)
-        self.seconds = 0.05 + 5 * (time.process_time() - start)  # then an edit is taken to hang
+        # After this long an edit is taken to hang. A run that fails early says little about that.
+        self.seconds = (0.05 if score else 0.3) + 5 * (time.process_time() - start)
         return score
 
     def score(self, change: Change, test: int) -> float:

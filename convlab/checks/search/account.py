@@ -30,7 +30,6 @@ from convlab.checks.search.syntax import (
 from convlab.diagnosis.ids import IN_A_LINE
 
 HAS_NO_EFFECT = re.compile(r"len|min|max|int|abs|sum|(np|math)\..*|.*\.(reshape|transpose)")
-SIZED = r"(__pipeline_memcpy_async|expect)\("
 PARTICULAR = {"rounded_down", "rounded_up", "wrong_comparison", "wrong_sign", "wrong_function"}
 IDLE = re.compile(r"|pass|(\w+) = \1")  # lines that an edit leaves behind
 WATCHED_TESTS = 8
@@ -120,22 +119,12 @@ def reason(edit: Edit) -> str:
         words |= {"left": node.children[0].bare.text, "right": node.children[-1].bare.text}
     text = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
     loops = {n.text: n.line for n in node.code.definitions if _is_loop_variable(n)}
-    if edit.id in ("wrong_number", "missing_factor") and _counts_bytes(node):
-        text += " This size counts bytes, and not elements."
     if edit.slip == "wrong_variable" and node.text in loops and words["new"] in loops:
         text += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
         text += " loop's count belongs."
     used = {n.text for n in node.code.nodes if not n.children and n not in node.code.definitions}
     unused = [name for name in names if name in node.code.kinds.keys() - used and "." not in name]
     return text + "".join(f" `{name}` is never used." for name in unused[:1])
-
-
-def _counts_bytes(node: Node) -> bool:
-    """Whether it is the size of a kernel's copy, or the variable that holds it."""
-    stores = node.ancestors("assignment")
-    name = stores[0].parts[0].text if stores else node.formula.text
-    calls = (n for n in node.code.nodes if n.type == "call" and re.match(SIZED, n.text))
-    return any(call.children[1].children[-1].text == name for call in calls)
 
 
 def _is_loop_variable(node: Node) -> bool:

@@ -7,7 +7,7 @@ from itertools import combinations, pairwise, permutations, product
 from typing import NamedTuple, TypeAlias
 
 from convlab.checks.search import rules
-from convlab.checks.search.syntax import Code, Edit, Node, operand, replacing, tightness
+from convlab.checks.search.syntax import PRODUCT, Code, Edit, Node, operand, replacing, tightness
 
 Fillings: TypeAlias = dict[str, dict[str, float]]  # for each word in capitals: texts, with costs
 
@@ -50,6 +50,12 @@ def expression_edits(node: Node) -> Iterator[Edit]:
         return  # such a slice is edited whole
     yield from _other_words(node)
     yield from _other_items(node)
+    if node.type == "call" and re.match(r"(__pipeline_memcpy_async|expect)\(", node.text):
+        last = node.children[1].parts[-2]
+        stores = [n.parent for n in node.code.definitions if n.text == last.text]
+        size = stores[0].parts[-1] if stores and stores[0].type == "assignment" else last
+        for factor in "24":
+            yield replacing(size, f"{factor} * {operand(size.text, PRODUCT)}", "size_in_bytes", -1)
     if node.type == "string_content" and re.fullmatch(r"[\w,. ]+->[\w. ]*", node.text):
         yield from _other_subscripts(node)
     elif node.parent.type == "update_expression" and node.type == "identifier":

@@ -66,7 +66,10 @@ WRONG = {
         ("k_is_not_next_c", 2112),
         ("batch_counted", 8 * 5856),
     ],
-    "network_shape": [("layers_not_checked", never_none), ("sizes_not_checked", checks_channels_only)],
+    "network_shape": [
+        ("layers_not_checked", never_none),
+        ("sizes_not_checked", checks_channels_only),
+    ],
     "conv_layer": [
         ("bias", lambda x, w, b: by_windows(1.0 * x, w)),
         ("bias", lambda x, w, b: by_windows(1.0 * x, w) + x.shape[1] * b[:, None, None]),
