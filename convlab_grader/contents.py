@@ -84,9 +84,11 @@ class File:
         """Whether it is known to have come first. The order of the runs is no evidence."""
         if self.time and other.time:
             return self.time < other.time
-        if {self.is_late, other.is_late} == {False, True}:
+        may_be_extended = self.is_late and self.digest == other.digest  # so it lost its LATE mark
+        if {self.is_late, other.is_late} == {False, True} and not may_be_extended:
             return bool(other.is_late)
-        pairs = [*product(self.stored, other.stored)]
+        # The dates of files that came together may tell only in which order they were packed.
+        pairs = [*product(self.stored, other.stored)] if self.runs[0] != other.runs[0] else []
         return bool(pairs) and all(own[0] == its[0] and own[1] < its[1] for own, its in pairs)
 
 

@@ -92,7 +92,7 @@ class _Unpacker:
             if not any(each.place[-1] for each in inner):
                 raise Refused("is an empty zip")
         except (Refused, OSError) as cause:
-            return [File(entry.place, entry.path, str(cause))]
+            return [replace(entry, cause=str(cause))]
         return [replace(each, stored=entry.stored) for each in inner]  # not by a student's clock
 
     def unpack(self, archive: Path, above: Place) -> list[File]:

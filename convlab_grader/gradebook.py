@@ -153,10 +153,12 @@ def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[
     ):
         each = (f"{a.file.name} earns {a.score:g} {a.late.note}".strip() for a in attempts)
         yield f"the best of several notebooks counts: {', '.join(each)}"
-    for other in (other for other in row.files if other.may_be_attempt):
+    others = [other for other in row.files if other.may_be_attempt]
+    together = [other for other in others if file.runs[-1] in other.runs]
+    for other in others:
         may_earn_more = other.kind is Kind.DAMAGED or other.master
-        if file.runs[-1] not in other.runs:
-            if not other.is_before(file):
+        if other not in together and (other.cause or not other.time):  # else it was weighed above
+            if not any(map(other.is_before, [file] if may_earn_more else together)):
                 rival = f"{other.name}, which {other.cause}" if other.cause else other.name
                 yield f"{file.name} may be the older: another download has a different {rival}"
         elif other.cause and (not earned or (may_earn_more and earned < row.master.max_score)):

@@ -54,11 +54,11 @@ class History:
         now |= {(file.place, file.digest, None) for file in new}  # it was not recognised before
         kept = [file for file in earlier if now.isdisjoint(_identities(file))]
         # The teacher may have mended a download in place, by moving or deleting files.
-        runs = {old.runs[-1] for file in new if file.master for old in same[file]}
-        mended = {run for run in runs if self.downloads[run - 1] == self.downloads[-1]}
+        again = {(old.runs[-1], file.master) for file in new if file.master for old in same[file]}
+        mended = [(run, m) for run, m in again if self.downloads[run - 1] == self.downloads[-1]]
         added = [file for file in new if file.is_work and not same[file]]
         digests, senders = {file.digest for file in added}, {file.sender for file in added}
-        for file in [file for file in kept if file.runs[-1] in mended]:
+        for file in {f for run, m in mended for f in kept if f.runs[-1] == run and f.is_for(m)}:
             file.doubts += () if REMOVED in file.doubts else (REMOVED,)
             was_moved = file.digest in digests and file.sender not in senders
             if was_moved or not file.is_work:

@@ -45,10 +45,10 @@ class Row:
 
     @cached_property
     def notebooks(self) -> list[File]:
-        """Those that are run. A new one replaces earlier downloads', unless they bear a time."""
+        """Those that are run. A new one replaces its sender's others, unless they bear a time."""
         notebooks = [file for file in self.files if not file.cause]
-        newest = max((file.runs[0] for file in notebooks), default=0)
-        return [file for file in notebooks if file.runs[-1] >= newest or file.time]
+        newest = {f.sender: f.runs[0] for f in sorted(notebooks, key=lambda file: file.runs[0])}
+        return [file for file in notebooks if file.runs[-1] >= newest[file.sender] or file.time]
 
     @cached_property
     def work(self) -> str:

@@ -228,9 +228,10 @@ def test_no_order_of_the_downloads_uploads_a_score_for_older_work(no_kernel, tmp
         for day in 1, 2, 3:
             for author in rng.sample(course.authors, len(course.authors) // day):
                 course.hand_in(author, day, rng.choice(["", "", "", "cut"]))
-            days.append((course.download(course.authors), course.roster()))
-        for files, roster in [days[0], *rng.sample(days, 3)][seed % 2 :]:
-            saved(root, {"in.zip": zip_of(files), "r": roster, "m": "\n".join(course.marks)})
+            date = day if seed % 4 > 1 else 1  # in half of the classes, the zips' dates tell
+            days.append((zip_of(course.download(course.authors), date), course.roster()))
+        for download, roster in [days[0], *rng.sample(days, 3)][seed % 2 :]:
+            saved(root, {"in.zip": download, "r": roster, "m": "\n".join(course.marks)})
             tables = "--roster", root / "r", "--marks", root / "m"
             command("grade", root / "in.zip", "--out", root / "out", "--assignment=1", *tables)
         members = [author for author in course.authors for _ in author.members]

@@ -259,6 +259,60 @@ def test_a_resubmission_with_a_later_date_needs_no_review(
     assert read_upload(out)[1:3] == [["ann", uploaded], ["bo", "4"]]
 
 
+@pytest.fixture
+def grade_daily(no_kernel, tmp_path):
+    """Grade downloads that are dated a day apart, each saved over the last. Return ann's rows."""
+
+    def grade_daily(*downloads, marks=""):
+        for day, files in enumerate(downloads, 1):
+            saved(tmp_path, {"in.zip": zip_of(files, day), "out/marks.csv": HEADER + marks})
+            command("grade", tmp_path / "in.zip", "--out", tmp_path / "out")
+        rows = read_grades(tmp_path / "out")
+        return [(row["score"], row["status"]) for row in rows if row["student"] == "ann"]
+
+    return grade_daily
+
+
+def test_dates_do_not_order_the_notebooks_that_came_together(no_kernel, tmp_path):
+    download = saved(tmp_path / "in", ON_TIME | {"ann/q.ipynb": earning(8)})
+    os.utime(download / "ann/p.ipynb", (0, 1000))
+    command("grade", download, "--out", tmp_path / "out")
+    assert read_grades(tmp_path / "out")[0]["status"] == "needs review"
+
+
+def test_a_partners_later_notebook_does_not_replace_the_groups_work(grade_daily):
+    marks = "ann,,group,A,\ncy,,group,A,"
+    assert grade_daily(ON_TIME, {"cy/p.ipynb": earning(0)}, marks=marks) == [("3", "needs review")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"ann_LATE_1_11_p.ipynb": earning(9)}, {"ann_1_11_p.ipynb": earning(9)}),
+        ({"ann_1_10_p.zip": "PK"}, {"ann_1_11_p.ipynb": earning(9)}),
+        (
+            {"ann_1_10_p.ipynb": earning(9), "ann_1_11_report.pdf": "%PDF 1"},
+            {"ann_1_12_p.ipynb": earning(9), "ann_1_14_report.pdf": "%PDF 2"},
+        ),
+    ],
+    ids=["due date moved", "broken zip", "new report"],
+)
+def test_a_later_download_that_mends_something_needs_no_review(grade_daily, before, after):
+    others = {"bo_2_13_p.ipynb": earning(4)}
+    assert grade_daily(others | before, others | after) == [("9", "graded")]
+
+
+def test_attempts_with_times_count_the_same_in_two_downloads_as_in_one(grade_daily):
+    name = "HW_ann_attempt_2026-09-{}-21-26-05_p.ipynb".format
+    assert grade_daily({name(24): earning(9)}, {name(25): earning(0)}) == [("9", "graded")]
+
+
+def test_an_assignment_that_is_left_out_of_the_next_download_was_not_deleted(grade_daily):
+    first = {f"{name}/1.ipynb": earning(5) for name in ("ann", "bo")}
+    second = {f"{name}/2.ipynb": earning(6, SECOND) for name in ("ann", "bo")}
+    assert grade_daily(first | second, second) == [("5", "graded"), ("6", "graded")]
+
+
 def test_a_classmates_equal_file_in_the_older_download_is_no_move(no_kernel, tmp_path):
     newer = {"ann/p.ipynb": earning(0), "bo/p.ipynb": earning(4), "cy/p.ipynb": earning(8)}
     for files in newer, newer | {"ann/p.ipynb": earning(9), "cy/p.ipynb": earning(0)}:
