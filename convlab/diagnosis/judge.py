@@ -26,10 +26,7 @@ class Judge:
     def accepts(self, attempt: Attempt) -> bool:
         if not self.may_accept(attempt):
             return False
-        cells = self.case.sample(attempt.shape, self._most_cells)
-        if cells.shape[1] < self.target.size:
-            cells = np.hstack([attempt.cell(self._telling), cells])
-        for batch in self.case.batches(cells):
+        for batch in self._batches(attempt):
             positions = attempt.position(batch[..., 0])
             got = self.target[positions].astype(float)
             wrong = ~self._fits(attempt, tuple(batch), got)
@@ -39,7 +36,24 @@ class Judge:
                 worst = np.where(wrong, abs(got), -1).argmax()
                 self._cells(attempt.shape).insert(0, tuple(batch[:, worst, 0].tolist()))
                 return False
-        return True
+        return not self.case.noise or self._is_nearer(attempt)
+
+    def _batches(self, attempt: Attempt) -> list[Array]:
+        cells = self.case.sample(attempt.shape, self._most_cells)
+        if cells.shape[1] < self.target.size:
+            cells = np.hstack([attempt.cell(self._telling), cells])
+        return self.case.batches(cells)
+
+    def _is_nearer(self, attempt: Attempt) -> bool:
+        """Noise may excuse any small value. So a mistake must also beat the right answer."""
+        case, misses = self.case, np.zeros(2)
+        if attempt.running or attempt.written or attempt.shape != case.intended.shape:
+            return True
+        for batch in self._batches(attempt):
+            at = attempt.position(batch[..., 0])
+            y = attempt.stored(case.operands.sums(attempt, tuple(batch))[0])
+            misses += [np.sum((each - self.target[at]) ** 2) for each in (y, case.right[at])]
+        return not misses[0] > misses[1] / 2
 
     def may_accept(self, attempt: Attempt) -> bool:
         """Whether the witnesses agree. Readers may stack several attempts, of which one must do."""

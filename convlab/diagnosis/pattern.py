@@ -89,7 +89,7 @@ def _in_places(case: Case, flat: Array) -> Iterator[str]:
     middle = wrong[:, :, *np.ix_(*inner)]
     if middle.size and not middle.any():
         yield f"Only the border is wrong{where}."
-        if where:
+        if where and np.count_nonzero(wrong.any((0, 1))) >= min(spec.size):  # a whole side
             sides = [
                 f"{noun}s"
                 for axis, noun in enumerate(spec.nouns)

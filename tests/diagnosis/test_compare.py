@@ -155,6 +155,10 @@ def words(comparison):
         ),
         ({"c3": lambda x, w, b: conv(x, np.r_[w[:2], 0 * w[2:]], b)}, "144 of the filter's 576"),
         ({"c3": lambda x, w, b: conv(x, w.round(4), b)}, "only 4 decimals"),
+        (
+            {"c4": lambda x, w, b: conv(x, w, b) * (np.arange(120) < 112).reshape(10, 12)},
+            "pixels from 112",
+        ),
         ({"r1": lambda y: np.trunc(y.clip(0))}, "fractions"),
         ({"c0": lambda x, w, b: conv(x[:, :, ::-1], w, b)}, "upside down"),
     ],
@@ -183,6 +187,21 @@ def test_a_mistake_some_convolutions_before_the_saved_tensor():
 )
 def test_an_int8_port_of_a_model_in_floats(wrong, said):
     assert said in words(convlab.compare(MODEL, X, port(in_int8, c3=wrong)))
+
+
+def test_a_value_that_saturates_unseen_in_int8_is_no_mistake():
+    x = np.random.default_rng(0).normal(size=(1, 3, 40, 40)).astype("f4")
+    x[0, :, 9, 9], x[0, :, 5, 5], w = 7, (28, -28, 0), np.ones((3, 3, 1, 1), "f4")
+    nodes = [
+        onnx.helper.make_node(*n) for n in (("Conv", ["x", "w"], ["c"]), ("Add", ["c", "x"], ["y"]))
+    ]
+    model = make_model(nodes, {"w": w})
+    for dim in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+        dim.dim_value = 40
+    y = convlab.quantize(layer(x, w).clip(-8, 8) + x, 28 / 127, 0, np.int8)
+    comparison = convlab.compare(model, x, {"y": y})
+    assert comparison.first is None, comparison.text
+    assert "a few values saturate" in words(comparison)
 
 
 def test_a_convolution_in_place():

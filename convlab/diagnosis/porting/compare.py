@@ -118,25 +118,26 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
         if model.names[name] not in port:
             remarks[name] = "is not compared: the model has no real numbers or scale for it"
     for tensor, is_too_far, noise in _suspects(layers, port):
-        name, right = layers[tensor].name, expected[tensor]
+        layer, right = layers[tensor], expected[tensor]
         value = fed.get(tensor, port[tensor]) if isinstance(right, Quantized) else port[tensor]
         found = diagnose_layer(model, expected | fed | {tensor: right}, port, tensor, value, noise)
-        if _is_wrong(found, is_too_far):
-            return Comparison((*layers.values(),), name, found, remarks)
-        if found is not None and found.precision == "one step":
-            remarks[name] = _other_rounding(stored(value), stored(right))
-        elif found and isinstance(right, Quantized) and layers[tensor].own_error > noise + 0.03:
-            remarks[name] = (
-                "is right, and the model's own result is not: look for a bias near 2**31"
-            )
-    return Comparison((*layers.values(),), None, None, {k: v for k, v in remarks.items() if v})
+        if _is_wrong(found, is_too_far and not drift.may_have_saturated(layer, value, right)):
+            return Comparison((*layers.values(),), layer.name, found, remarks)
+        if remark := _remark(layer, found, stored(value), stored(right), noise):
+            remarks[layer.name] = remark
+    return Comparison((*layers.values(),), None, None, remarks)
 
 
-def _other_rounding(got: Array, right: Array) -> str:
-    """Words for integers of which many are one step off, as they are if sums are cut."""
-    if got.dtype.kind == "f" or right.dtype.kind == "f" or (share := np.mean(got != right)) < 0.1:
-        return ""
-    return f"is one step off in {share:.0%} of its values: it cuts its sums, or rounds them down"
+def _remark(layer: Layer, found: Diagnosis | None, got: Array, right: Array, noise: float) -> str:
+    """Words for a layer that is not wrong, but is further off than rounding to the nearest."""
+    is_right = found is not None and (bool(found) or found.precision == "one step")
+    if layer.precision == "int8" and layer.own_error > noise + drift.USUAL_ERRORS["int8"]:
+        if is_right and right.dtype.kind != "f":
+            return "is right, and the model's own result is not: look for a bias near 2**31"
+        return "is further off than the others, as it may be in int8 if a few values saturate"
+    if is_right and right.dtype.kind != "f" and (share := np.mean(got != right)) > 0.1:
+        return f"is one step off in {share:.0%} of its values: it rounds its sums in another way"
+    return ""
 
 
 def _suspects(layers: dict[str, Layer], port: Values) -> Iterator[tuple[str, bool, float]]:
@@ -148,7 +149,8 @@ def _suspects(layers: dict[str, Layer], port: Values) -> Iterator[tuple[str, boo
         stands_out = layer.own_error > 3 * usual
         # A small mistake may hide within the drift: in one layer, or in all and so in the first.
         may_hide_one = (stands_out or count == 0) and layer.own_error > drift.LEAST_MISTAKE
-        if is_too_far or (may_hide_one and count < MOST_SUSPECTS):
+        is_large = stands_out and layer.own_error > 3 * drift.USUAL_ERRORS[precision]
+        if is_too_far or (may_hide_one and count < MOST_SUSPECTS * (2 if is_large else 1)):
             count += 1
             is_noisy = stands_out and usual > drift.LEAST_MISTAKE
             yield tensor, is_too_far, 3 * usual if is_noisy else 0.0

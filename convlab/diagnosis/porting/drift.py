@@ -14,6 +14,7 @@ from convlab.quantized import Quantized
 USUAL_ERRORS = {"float32": 3e-4, "float16": 6e-4, "bfloat16": 5e-3, "int8": 3e-2}
 TIMES_THE_USUAL = 8
 LEAST_MISTAKE, MOST_DRIFT = 1.5e-6, 0.35
+FEW_VALUES = 0.001  # as a share. A scale that is calibrated on other images clips so many
 ENOUGH_LAYERS = 5  # to measure a port's usual error from
 
 
@@ -33,6 +34,15 @@ def error(got: Tensor, right: Tensor) -> float:
         return 0.0
     shares = np.linalg.norm(misses) / np.linalg.norm(b), misses.max() / abs(b).max(initial=0)
     return float(np.nan_to_num(np.max(shares), nan=inf, posinf=inf))
+
+
+def may_have_saturated(layer: Layer, got: Tensor, right: Tensor) -> bool:
+    """Whether only a few values are far off, as when int8 clips a tensor that is not saved."""
+    if layer.precision != "int8" or len(layer.steps) < 2 or real(got).shape != real(right).shape:
+        return False
+    misses = abs(real(got) - (b := real(right)))
+    is_near = np.linalg.norm(misses) < TIMES_THE_USUAL * USUAL_ERRORS["int8"] * np.linalg.norm(b)
+    return bool(is_near and np.mean(misses > 3 * USUAL_ERRORS["int8"] * abs(b).max()) < FEW_VALUES)
 
 
 def precision(value: Tensor) -> str:

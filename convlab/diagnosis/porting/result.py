@@ -31,6 +31,10 @@ class Layer(NamedTuple):
     operations: list[str]  # that the model does since the port's tensors before it
 
     @property
+    def steps(self) -> list[str]:
+        return [op.replace("Clip", "activation") for op in self.operations if op not in UNSEEN]
+
+    @property
     def convolutions(self) -> int:
         return sum(op in CONVOLUTIONS for op in self.operations)
 
@@ -71,7 +75,7 @@ class Comparison:
             is_shaped = self.diagnosis is not None and self.diagnosis._wrong is not None
             how = "has values that are huge or not finite" if is_shaped else "has another shape"
         text = f"The first wrong layer is {layer.name}, number {place + 1} of {len(self.layers)}."
-        steps = [op.replace("Clip", "activation") for op in layer.operations if op not in UNSEEN]
+        steps = layer.steps
         done = listed(steps or ["nothing"]) if len(steps) < 9 else f"{len(steps)} steps"
         text += f" It {how}. Since the port's last output, the model does this: {done}."
         if layer.convolutions > 1 and not getattr(self.diagnosis, "explanations", ()):

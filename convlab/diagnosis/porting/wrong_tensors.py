@@ -7,7 +7,6 @@ import numpy as np
 from convlab.core.layouts import Array
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import NEAREST, Stretch, WrongStep
-from convlab.diagnosis.words import listed
 
 BUFFERS = "Check each pointer, and that no buffer is reused while its contents are still needed."
 LOADING = "Check the order, the names, the types and the offsets that the weights are loaded by."
@@ -140,22 +139,33 @@ def of_unwritten(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     if stretch.nodes[name].op in CONVOLUTIONS:
         source = stretch.nodes[name].inputs[0]
         held["the bias"] = stretch.redo(name, {source: 0 * stretch[source]})
-    tails = {}
-    for axis, noun in zip(range(1, got.ndim), ("channels", "rows", "columns"), strict=False):
-        errors = np.moveaxis(difference, axis, 0).reshape(got.shape[axis], -1).mean(1)
-        first = np.argmax(errors > errors[-len(errors) // 8 :].mean() / 8) or len(errors)
-        if axis > 1:  # rows that are wrong throughout stand out from those that only end wrongly
-            first = np.diff(errors).argmax() + 1
-        if first < len(errors):
-            tails[f"{noun} from {first} on"] = np.indices(got.shape, sparse=True)[axis] >= first
-    for where in (*([each] for each in tails), [*tails][-2:]):
-        for what, old in held.items() if where else ():
-            if what == "the bias" and "channels" in where[0]:
+    for where, is_lost in _tails(difference).items():
+        for what, old in held.items():
+            if what == "the bias" and "channels" in where:
                 continue  # more likely their weights are missing, as `diagnose` will say
-            y = np.where(sum(tails[each] for each in where), old, right)
-            what = f"Its {listed(where)} are not computed. They hold {what}."
+            what = f"Its {where} are not computed. They hold {what}."
             fix = "Round the number of blocks up, or add a loop for what is left after the last."
-            yield WrongStep(y, "unwritten_cells", what, fix)
+            yield WrongStep(np.where(is_lost, old, right), "unwritten_cells", what, fix)
+
+
+def _tails(errors: Array) -> dict[str, Array]:
+    """Masks for the end of each axis, from the place where the errors rise."""
+    if errors.ndim != 4:
+        return {}
+    _, k, p, q = np.indices(errors.shape, sparse=True)
+    places = {"rows": p, "columns": q, "pixels": p * errors.shape[3] + q, "channels": k}
+    tails = {}
+    for noun, place in places.items():
+        totals = np.bincount(np.broadcast_to(place, errors.shape).ravel(), errors.ravel())
+        if noun in ("rows", "columns") and len(totals) > 1:  # the other's tail adds to every one
+            first = np.diff(totals).argmax() + 1
+        else:
+            first = np.argmax(totals > totals.max() / 30)
+        if first:
+            tails[f"{noun} from {first} on"] = place >= first
+    if len(both := [each for each in tails if each.startswith(("rows", "columns"))]) == 2:
+        tails[" and ".join(both)] = tails[both[0]] | tails[both[1]]
+    return tails
 
 
 def _carried(sums: Array) -> dict[str, Array]:
