@@ -204,6 +204,14 @@ def test_a_value_that_saturates_unseen_in_int8_is_no_mistake():
     assert "a few values saturate" in words(comparison)
 
 
+@pytest.mark.parametrize("shape", [(), (12,), (3, 1, 1)])
+def test_a_constant_that_is_added(shape):
+    constant = onnx.numpy_helper.from_array(np.ones(shape, "f4"))
+    nodes = [onnx.helper.make_node("Constant", [], ["one"], value=constant)]
+    model = make_model([*nodes, onnx.helper.make_node("Add", ["one", "x"], ["y"])], {})
+    assert "constant factor: 3" in words(convlab.compare(model, X, {"y": 3 * X + 1}))
+
+
 def test_a_convolution_in_place():
     assert "written over the input" in words(convlab.compare(MODEL, X, port(c3=in_place)))
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from convlab.core.errors import ShapeError
+from convlab.core.layouts import Shape
 from convlab.diagnosis.arguments import real, stored
 from convlab.diagnosis.call import Call
 from convlab.diagnosis.epilogue import Epilogue
@@ -31,7 +32,12 @@ def diagnose_layer(
     other layer's result counts as a 1x1 convolution that should change nothing.
     """
     nodes = model.nodes
-    chains = dict(_chains(nodes, ported, name, []))
+    shape = stored(values[name]).shape  # what is broadcast to it, as a bias is, starts no layer
+    chains = {
+        start: steps
+        for start, steps in _chains(nodes, ported, name, [])
+        if stored(values[start]).shape == shape
+    }
     stretch = Stretch(model, values, ported, name, got)
     if (diagnosis := replayed(stretch, chains, noise)) is not None:
         return diagnosis
@@ -45,7 +51,7 @@ def diagnose_layer(
                 _operands(nodes, values, node) if is_convolution else _unchanged(values[start])
             )
             operands["got"] = _with_axes(got) if stored(got).ndim == 2 else got
-            epilogue = _epilogue(values, steps, stored(operands["x"]).ndim)
+            epilogue = _epilogue(values, steps, shape)
             if "layer" in node.settings and is_convolution:
                 operands["w"] = node.settings["layer"]
                 operands, call, epilogue = with_layer(operands, call)
@@ -80,21 +86,23 @@ def _chains(
         yield name, after
 
 
-def _epilogue(values: Values, steps: list[tuple[Node, str]], axes: int) -> Epilogue | None:
+def _epilogue(values: Values, steps: list[tuple[Node, str]], shape: Shape) -> Epilogue | None:
     if all(node.op == "Identity" for node, _ in steps):
         return None
     epilogue = Epilogue()
     for node, added in steps:
         if node.op == "BatchNormalization":
             gamma, beta, mean, variance = (
-                np.reshape(values.get(name, usual), (-1, *[1] * (axes - 2))).astype(float)
+                np.reshape(values.get(name, usual), (-1, *[1] * (len(shape) - 2 or 2))).astype(
+                    float
+                )
                 for name, usual in zip(node.inputs[1:], (1, 0, 0, 1), strict=True)
             )
             scale = gamma / np.sqrt(variance + node.settings["epsilon"])
             epilogue = epilogue.scaled(scale, beta - mean * scale)
         elif node.op == "Add":
-            addend = real(values[added])
-            addend = addend.reshape(-1, addend.shape[-1], 1, 1) if 0 < addend.ndim <= 2 else addend
+            addend = np.broadcast_to(real(values[added]), shape)
+            addend = _with_axes(addend) if addend.ndim == 2 else addend
             epilogue = epilogue.scaled(1, addend)
         elif node.op == "Clip":
             epilogue = epilogue._replace(**node.settings)

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlab.core.layouts import Array
 from convlab.diagnosis.explain import PORTING_LESSON, see
-from convlab.diagnosis.fitting import FLOAT32_NOISE
+from convlab.diagnosis.fitting import FLOAT32_NOISE, MOST_VALUES
 from convlab.diagnosis.porting import drift, wrong_numbers, wrong_steps, wrong_tensors
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import Stretch, WrongStep
@@ -41,6 +41,8 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
     `diagnosed` holds the convolutions that `diagnose` will look into.
     """
     got, last = stretch.got, stretch.names[-1]
+    if not 0 < got.size <= MOST_VALUES:
+        return None
     right = stretch.finish(last, stretch[last])
     least, found, others = _miss(got, right) / 2, None, list[str]()
     as_good = min(least / 10, FLOAT32_NOISE * _miss(got, 0 * got))
@@ -55,9 +57,8 @@ def replayed(stretch: Stretch, diagnosed: Container[str], noise: float) -> Diagn
     share = 0.02  # of the error. It is more where the port has rounded in ways that we cannot see
     if stretch.is_int8 or step.id == "narrow_operands":
         share = 0.25 if stretch.is_int8 else 0.5
-    if drift.error(got, y) > max(
-        noise, drift.LEAST_MISTAKE, share * min(drift.error(got, right), 1)
-    ):
+    allowed = max(noise, drift.LEAST_MISTAKE, share * min(drift.error(got, right), 1))
+    if drift.error(got, y) > allowed:
         return None
     places = listed([*dict.fromkeys([stretch.label(name), *others])], "or")
     text = f"At {places}: {step.what}\nFix: {step.fix}\n{see(PORTING_LESSON)}"
@@ -84,7 +85,7 @@ def _trials(stretch: Stretch, diagnosed: Container[str]) -> Iterator[tuple[str, 
     for propose, name in product(PROPOSERS, reversed(names)):
         if propose is wrong_tensors.of_earlier_convolution and name in diagnosed:
             continue
-        with suppress(ValueError):  # the runtime cannot do this step alone
+        with suppress(ValueError, LookupError):  # the step has other operands than usual
             for step in propose(stretch, name):
                 values = [step.value]
                 if stretch.is_int8 and name != stretch.names[-1]:  # it may saturate unseen

@@ -56,10 +56,10 @@ def of_weights(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         if [stretch[each].shape for each in inputs[1:3] if each in stretch.values] == shapes
     ]
     for other in sorted(twins, key=lambda n: abs(order.index(n) - order.index(name)))[:NEAREST]:
-        theirs = dict(zip(own, map(stretch.__getitem__, stretch.nodes[other].inputs[1:])))  # noqa: B905
+        theirs = dict(zip(own, stretch.nodes[other].inputs[1:], strict=False))
         parts = {"weights": own[:1], "weights and bias": own, "bias": own[1:]}
         for what, changed in parts.items() if len(own) == 2 else [("weights", own)]:
-            y = stretch.redo(name, {each: theirs[each] for each in changed})
+            y = stretch.redo(name, {each: stretch[theirs[each]] for each in changed})
             what = f"It has the {what} of {stretch.label(other)}."
             yield WrongStep(y, "wrong_tensor", what, LOADING)
     what = "It gives its bias alone, as if all its weights, or its whole input, were zero."
