@@ -18,6 +18,7 @@ ADDRESSES = re.compile("address|layout|filter|size|index")
 RIGHT_FORMULA = re.compile(r"; (it|they) should (?!have shape)[^.]*\.")  # kept for the last hint
 NO_FORMULA = re.compile("no simple formula|no sum of the loop")
 MOST_WORK = 410_000  # outputs * taps * taps: `examine` runs the answer twice for each tap
+MANY_OUTPUTS = 500  # such a case is slow to fit, so it comes last
 MOST_SECONDS = 20  # only for an answer that is far slower than any other
 # Of `diagnose`'s arguments, the two that the answer multiplies, if they are not x and w.
 OPERANDS = {"backward_data": ("dy", "w"), "backward_filter": ("x", "dy")}
@@ -65,8 +66,11 @@ def _cases_to_examine(
         arrays = (v for v in (*trial.case.values(), trial.right) if isinstance(v, np.ndarray))
         return sum((array.shape for array in arrays), ())
 
+    def order(shape: tuple[int, ...]) -> tuple[int, ...]:
+        return wrong[shape].right.size > MANY_OUTPUTS, shape.count(1), -len(set(shape))
+
     wrong = {sizes(trial): trial for trial in reversed(trials) if not trial.is_right}
-    for shape in sorted(wrong, key=lambda shape: (shape.count(1), -len(set(shape)))):
+    for shape in sorted(wrong, key=order):
         trial = wrong[shape]
         arguments = evidence.exercise.diagnosis(got=trial.right, **trial.case)
         if isinstance(arguments, dict):

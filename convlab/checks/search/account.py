@@ -106,7 +106,9 @@ def reason(edit: Edit) -> str:
     names = [name for name in WORD.findall(words.get("new", "")) if name != "len"]
     if edit.id == "guard":  # only the indices, and the ends that they lack
         test = words["new"]
-        names = list(dict.fromkeys(re.findall(r"(\w+) [<>]", test)))
+        names = list(
+            dict.fromkeys(re.findall(r"(\w[\w.+ ]*) [<>]", re.sub(" (and|or) ", " & ", test)))
+        )
         ends = {
             "negative": re.search(r"[<=] 0\b", test),
             "too large": re.search(r"[<=] [^0]", test),

@@ -132,6 +132,8 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
             cost += 1.5  # this may only cancel a step that should not have been taken
         if rule.slip == "missing_term" and texts[0] in _idle_loops(node.formula):
             cost -= 1.5
+        if rule.slip == "missing_term/halo":  # a filter's size ends a loop over its taps
+            cost += 0 if re.search(rf"(?:< |range\(){re.escape(texts[0])}[;)]", code.text) else 1
         if blanks == ["INDEX", "SIZE"]:  # a bound, or a factor, that the code pairs with it
             cost -= 1.5 * any(texts[1] in code.bounds(name) for name in node.names)
         if cost < MOST_COST - code.is_cuda:  # far fewer edits of a kernel can be tried

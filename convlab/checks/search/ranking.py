@@ -34,11 +34,12 @@ def cost(change: Change) -> float:
 
 def varied(changes: list[Change]) -> list[Change]:
     """Where few can be tried, the likeliest of each slip come before the hundredth of another."""
-    seen: Counter[str] = Counter()
+    seen: Counter[tuple[str, int]] = Counter()
 
     def turn(change: Change) -> float:
-        seen[change[0].slip] += 1
-        return cost(change) + 0.4 * log2(8 + seen[change[0].slip])
+        kind = change[0].slip, len(change)
+        seen[kind] += 1
+        return cost(change) + 0.4 * log2(8 + seen[kind])
 
     return sorted(changes, key=turn)
 
@@ -149,21 +150,22 @@ def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
             twins = dict(zip(*words, strict=False))
             later = {edit.splices[0].text: edit for edit in group[other]}
             for edit in group[node] if other.start >= node.end else ():
-                for new, price in _for_the_other_axis(edit.splices[0].text, twins, code):
+                for new, price in _for_the_other_axis(edit.splices[0].text, twins, code).items():
                     if new in later:
-                        yield edit._replace(cost=edit.cost + price), later.pop(new)
+                        yield edit._replace(cost=edit.cost + price), later[new]
     for equals in same.values():
         if len(equals) > 1 and all(a.node.end <= b.node.start for a, b in combinations(equals, 2)):
             yield tuple(equals)
 
 
-def _for_the_other_axis(new: str, twins: dict[str, str], code: Code) -> Iterator[tuple[str, float]]:
+def _for_the_other_axis(new: str, twins: dict[str, str], code: Code) -> dict[str, float]:
     """An edit's text with the names that `twins` gives. Its other names stay, or move on.
 
     Names for the two axes are usually defined side by side, as in `H, W = x.shape`.
     """
-    names = list(code.kinds)
-    for step, price in (0, 0), (1, 0.3), (2, 1):
+    names, found = list(code.kinds), dict[str, float]()
+    for step, price in (2, 1), (1, 0.2), (0, 0):
         later = dict(zip(names, names[step:], strict=False)) | twins
         text = "".join(later.get(part, part) for part in re.split(r"(\w+)", new))
-        yield from ((each, price) for each in (text.replace("[0]", "[1]"), text))
+        found |= dict.fromkeys((text.replace("[0]", "[1]"), text), price)
+    return found

@@ -7,6 +7,8 @@ from itertools import combinations, product
 from convlab.checks.search.expressions import fillings
 from convlab.checks.search.syntax import Code, Edit, Node, Splice, replacing
 
+INDEX = r"([\w.]+(?: *\+ *[\w.]+)?)"
+ROW_AND_COLUMN = re.compile(rf"{INDEX}\)? *\* *(\w+|\([\w -]+\)) *\+ *\(?{INDEX}\)?\]")
 RESET = re.compile(r"[^\n]*([^-+*/<>=!]= *(0\b|\[\]|\{|set\(\)|np\.zeros)|fill_fragment)[^\n]*")
 
 
@@ -168,10 +170,20 @@ def _other_control(node: Node) -> Iterator[Edit]:
                 (("line", str(last.line)),),
             )
     if node.type == "expression_statement" and "[" in node.text:
-        for test, cost in fillings(node)["INSIDE"].items():
-            if test.split()[0] in node.names:
-                new = f"{{ if ({test}) {node.text} }}"
-                yield replacing(node, new, "guard/missing", 4.3 + cost, new=test)
+        for test, cost in _guards(node).items():
+            new = f"{{ if ({test}) {node.text} }}"
+            yield replacing(node, new, "guard/missing", 4.3 + cost, new=test)
+
+
+def _guards(statement: Node) -> dict[str, float]:
+    """Tests of the statement's variables, and of the row and the column in its address."""
+    known = fillings(statement)
+    tests = {t: cost for t, cost in known["INSIDE"].items() if t.split()[0] in statement.names}
+    for row, width, column in ROW_AND_COLUMN.findall(statement.text):
+        for height in width.replace("W", "H"), *known["SIZE"]:
+            ends = f"{row} < {height} && {column} < {width}"
+            tests |= {ends: -0.5, f"{row} >= 0 && {column} >= 0 && {ends}": 0}
+    return tests
 
 
 def _renamed(code: Code) -> Iterator[Edit]:
