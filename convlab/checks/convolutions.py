@@ -133,8 +133,8 @@ def _examine(trial: Trial, arguments: dict[str, Any], run: Callable[..., Any]) -
     calls, taps = count(), arguments["w"].size // len(arguments["w"])
 
     def f(a: Array, b: Array) -> Any:
-        if trial.trace and next(calls) > 3 * max(taps, 16) + 20:
-            raise ValueError("A kernel whose products are this hard to part would take too long.")
+        if next(calls) > (3 if trial.trace else 30) * max(taps, 16) + 20:
+            raise ValueError("An answer whose products are this hard to part would take too long.")
         given = {first: a.reshape(case[first].shape), second: b.reshape(case[second].shape)}
         return np.asarray(run(without_bias | given))[(None,) * missing_axes]
 

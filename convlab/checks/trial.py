@@ -110,6 +110,8 @@ class Evidence:
             for number, case in enumerate(exercise.draw_cases(0))
             if getattr(exercise, "budgets", ())
         ]
+        if conditions := getattr(exercise, "conditions", ()):
+            limits = [(case, list(conditions)) for case in exercise.draw_cases(0)]
         given = "\n".join(hand_out_cells()) if self.run_with_room else ""  # not to blame
         found = self.answer.apply(
             find_slip,

@@ -81,6 +81,8 @@ IN_A_LINE = {
     "value.",
     "misplaced_line/outside": "This runs once, outside the loop of line {line}, but each trip "
     "needs it.",
+    "misplaced_line/stale": "This is worked out once, before the loop of line {line}. But that "
+    "loop changes what it is worked out from, so later trips use an old value.",
     "missing_argument": "`{part}` is not given {needed}, and its default does not suit.",
     "missing_argument/axes": "`{part}` is not told which axes to turn, and by default it turns the "
     "first two.",
@@ -137,7 +139,8 @@ IN_A_LINE = {
     "no_copy/in_place": "This changes `{a}` in place, so it keeps its type and shape, and every "
     "other name for that array sees the change.",
     "no_copy/repeated": "`{part}` repeats one object, so writing into one item changes them all.",
-    "no_copy/sequence": "`{part}` is changed or used up, and is needed again as it was.",
+    "no_copy/sequence": "`{part}` is used without a copy, and the same object is changed or used "
+    "up elsewhere.",
     "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's end.",
     "no_remainder/quotient": "`{part}` keeps growing, where it should start again from 0 at its "
     "axis's end.",

@@ -166,3 +166,21 @@ def test_two_declared_mistakes_are_both_told():
     answer = model_answer("layer_costs", "2 * outputs * terms", "outputs * C * R * S")
     text = repr(convlab.check("layer_costs", answer, seed=1))
     assert "one FLOP for each term" in text and "A depthwise filter reads only one" in text
+
+
+def test_a_step_too_many_is_not_blamed_on_names_that_could_be_exchanged():
+    source = """
+def answer(tape, start, shape, strides):
+    return tape[start + sum(abs(s) * i for s, i in zip(strides, np.indices(shape)))]
+"""
+    assert "`abs(s)` takes a step too many" in told("read_view", source)
+
+
+def test_an_edit_that_breaks_a_condition_is_no_cause():
+    answer = model_answer(
+        "quantize_bytes",
+        ".clip(0, 255).astype(np.uint8)",
+        ".astype(int).astype(np.uint8).clip(0, 255)",
+    )
+    result = convlab.check("quantize_bytes", answer)
+    assert result.mistakes == ("not_saturated",) and "int32" not in result._repr_html_()

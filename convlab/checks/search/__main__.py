@@ -28,9 +28,10 @@ from convlab.checks.search.ranking import Clues, cost, likely_changes, varied
 from convlab.checks.search.syntax import Change, edited_part, replacing
 
 Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
-Limits: TypeAlias = Sequence[tuple[Case, Sequence[tuple[Callable[[Any], int], float]]]]
+Limits: TypeAlias = Sequence[tuple[Case, Sequence[Any]]]
 
 LIKELY = 3  # the cost below which an edit seldom works by accident
+TAKES_AWAY, SHUFFLES = ("extra_term", "extra_line"), ("swapped_names", "wrong_variable")
 HELPER_COST = 1  # a slip is likelier in the answer itself
 MOST_OF_TWO = 5  # the cost of each of two edits
 RIVALS_COST = 2  # how much less likely an edit of another line may be, and still leave a doubt
@@ -77,7 +78,7 @@ class Search:
             return 0
 
     def works(self, change: Change) -> bool:
-        """Whether it makes every case right, within a kernel's budgets."""
+        """Whether it makes every case right, and keeps the exercise's budgets or conditions."""
         self.nearness[change] = self.score(change, 0)
         if self.nearness[change] < 1:
             return False
@@ -116,6 +117,8 @@ class Search:
                 return False
             if len(change) > len(found):  # it would mend each use of a variable, one by one
                 return False
+            if edit.id in TAKES_AWAY and change[0].id in SHUFFLES:  # it only goes round the step
+                return False
             if change[0].slip == edit.slip and edit.only_adds:
                 return dict(change[0].words).get("new") == dict(edit.words).get("new")
             is_vague = change[0].only_adds or change[0].id in ("wrong_comparison", "wrong_number")
@@ -125,6 +128,8 @@ class Search:
 
         rivals = {other + c: c for c in changes if is_as_likely(c) and _are_apart(other, c)}
         untried = [both for both in rivals if self.nearness.get(both, 1) == 1]
+        first = {edit.id: 1} | {"swapped_names": 0}  # the likeliest to work
+        untried.sort(key=lambda both: first.get(rivals[both][0].id, 2))
         return rivals.get(next(filter(self.works, self.within(RIVALS, untried)), ()), ())
 
     def without_slack(self, found: Change) -> Change:
@@ -140,6 +145,12 @@ class Search:
     def one_slip(self, changes: Sequence[Change]) -> list[Found]:
         """The likeliest change that works."""
         for found in filter(self.works, self.within(SINGLES, changes)):
+            # Another name, order or term may only undo a step that should not be there at all.
+            most = cost(found) + RIVALS_COST
+            less = [c for c in changes if c[0].id in TAKES_AWAY and cost(c) <= most]
+            is_doubtful = found[0].only_adds or found[0].id in SHUFFLES
+            if is_doubtful and (plain := next(filter(self.works, self.within(RIVALS, less)), ())):
+                found = plain
             rival = self.rival(found, changes)
             if _is_in_place(found):
                 return [Found(self.without_slack(found), rival)]
@@ -195,8 +206,8 @@ def search(
 ) -> tuple[list[str], str, str] | None:
     """The first of the `tests` is the one that is shown, and the last `passing` are right.
 
-    `limits` are a kernel's budgets. `effort` is a share of the full work. Only the full search
-    looks for two slips at once.
+    `limits` are cases with their budgets or conditions. `effort` is a share of the full work, and
+    only the full search looks for two slips at once.
     """
     shown = tests[0][0]
     if launch:

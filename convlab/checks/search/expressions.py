@@ -122,6 +122,8 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
     for choice in product(*(known[blank.removesuffix("_2")].items() for blank in blanks)):
         texts = [text for text, _ in choice]
         cost = base + sum(price for _, price in choice)
+        if blanks == ["SEQUENCE"] and node.parent.parent.text.startswith(f"{texts[0]}."):
+            continue  # a list that holds itself would keep NumPy busy for minutes
         if blanks == ["ARRAY"] and code.declared(texts[0]) != code.declared(node.text):
             continue
         if rule.slip == "wrong_variable":  # an index is seldom taken for a size
@@ -312,7 +314,7 @@ def _other_items(node: Node) -> Iterator[Edit]:
     elif node.type == "subscript" and node.code.is_cuda and items[0].type == "subscript":
         array, row, column = (part.text for part in (*items[0].children, items[1]))
         yield replacing(node, array + column + row, "swapped_names", 2, a=row, b=column)
-    if not (is_index or node.type in ("items", "pattern", "argument_list")):
+    if not (is_index or node.type in ("items", "argument_list")):
         return
     texts = [item.text for item in items]
     first, last = (items[0].start, items[-1].end) if items else (node.end - 1, node.end - 1)
@@ -363,7 +365,7 @@ def _other_items(node: Node) -> Iterator[Edit]:
         called = node.parent.children[0].text.rpartition(".")[2]
         for functions, name, values in rules.KEYWORDS:
             for value in values.split() if re.fullmatch(functions, called) else ():
-                yield listed([*texts, f"{name}={value}"], f"missing_argument/{name}", 2)
+                yield listed([*texts, f"{name}={value}"], f"missing_argument/{name}", 1.8)
         for name in node.code.kinds:
             for new in name, f"{name}={name}":
                 yield listed([*texts, new], "missing_argument", 4.5, new=name)

@@ -2,11 +2,13 @@
 
 import builtins
 import os
+import pickle
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from numbers import Real
 from types import CodeType, FrameType
 from typing import Any
@@ -16,6 +18,7 @@ import numpy as np
 from convlab.checks.cases import Case
 from convlab.checks.compare import as_numbers
 from convlab.checks.limits import limited
+from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search.syntax import Change, Code, edited_text
 from convlab.checks.watch import Calls, is_learners, names_in
@@ -107,6 +110,11 @@ class EditedFunction:
         if self.makes_views:  # a view outside its array could crash Python
             return Calls(stop_at_bad_view=True).run(self.answer, case.values())
         return self.answer(*case.values())
+
+    def keeps_to(self, conditions: Sequence[Any], case: Case) -> bool:
+        case = pickle.loads(by_value(case))
+        got = limited(partial(self.run, case), 5)
+        return all(condition.holds(got, **case) for condition in conditions)
 
     def noting(self, new: str, old: str, others: Sequence[str]) -> str:
         """An expression that gives `new`, and notes its value, that of `old`, and the others."""

@@ -140,13 +140,18 @@ def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
             around = node.formula.text[: node.start - node.formula.start], node.formula.text
             place = node.formula.parent.type, node.formula.parent.operator
             alike[edit.slip, place, *map(_outline, (*around, new))][node].append(edit)
+            alike[edit.slip, node.formula, node.field, _outline(node.parent.text + new)][
+                node
+            ].append(edit)
             same[node.text, new, node.type == "token" and node.parent.text].append(edit)
             if edit.slip == "no_zeros":
                 same[edit.slip].append(edit)
 
     for group in alike.values():
         for node, other in ((a, b) for i, a in enumerate(group) for b in [*group][i + 1 : i + 3]):
-            words = (re.findall(r"\w+", each.formula.text) for each in (node, other))
+            is_inside = node.formula is other.formula
+            wholes = (each.parent if is_inside else each.formula for each in (node, other))
+            words = (re.findall(r"\w+", whole.text) for whole in wholes)
             twins = dict(zip(*words, strict=False))
             later = {edit.splices[0].text: edit for edit in group[other]}
             for edit in group[node] if other.start >= node.end else ():

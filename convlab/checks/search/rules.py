@@ -169,7 +169,7 @@ for p in "+", "-", "*", "/":
 ALONG_AXES = "flip|sum|max|min|mean|argmax|diff|norm|prod|stack|concatenate|any|all"
 KEYWORDS = [
     (f"{ALONG_AXES}|repeat|roll", "axis", "0 1 2 3 -1 (-2,-1) (0,1) (1,2) (1,2,3) (0,2,3)"),
-    ("sum|max|min|mean|norm", "axis", "1,keepdims=True -1,keepdims=True"),
+    ("sum|max|min|mean|norm", "axis", "1,keepdims=True -1,keepdims=True (-2,-1),keepdims=True"),
     ("sum|max|min|mean|norm", "keepdims", "True"),
     ("zeros|empty|full|array|asarray|sum|einsum|\\w+_like", "dtype", "float"),
     ("rot90", "axes", "(-2,-1)"),

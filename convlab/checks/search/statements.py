@@ -105,6 +105,8 @@ def _moved(node: Node) -> Iterator[Edit]:
         for loop in (n for n in other.walk() if n.type == "loop" and n.child("body").children):
             is_start = is_later and (is_reset or _written(node) & _written(loop))
             slip, cost = ("carried_sum", 0.5) if is_start else ("misplaced_line/outside", 3)
+            if is_later and not is_start and _written(loop) & {*node.names}:
+                slip, cost = "misplaced_line/stale", 1.5
             if loop.child("body").type == "block":
                 beside = loop.child("body").children[0 if is_later else -1]
                 yield to(beside, not is_later, slip, cost, line=str(loop.line))
@@ -200,6 +202,10 @@ def _renamed(code: Code) -> Iterator[Edit]:
                 for new in code.names_at(places[0], code.kinds[old]):
                     if code.declared(new) == code.declared(old) and code.kinds[old] != "other":
                         yield _renaming(places, {old: new}, "wrong_variable", 3.2, new=new)
+    for a, b in combinations([] if code.is_cuda else code.definitions, 2):
+        if a.ancestors("pattern")[-1:] == b.ancestors("pattern")[-1:] != []:
+            swap = {a.text: b.text, b.text: a.text}
+            yield _renaming([a, b], swap, "swapped_names", 2, a=a.text, b=b.text)
     axes = [node for node in code.nodes if node.type == "field_identifier" and node.text in "xy"]
     groups = [[node for node in axes if node.line == line] for line in {n.line for n in axes}]
     groups += [[n for n in axes if name in n.parent.text] for name in ("blockIdx", "threadIdx")]

@@ -152,6 +152,12 @@ EXERCISES = [
                 "It takes the first axis as the fastest. In row-major order, the last one is.",
                 lambda address, shape: index_at(address, shape[::-1])[::-1],
             ),
+            Mistake(
+                "no_remainder",
+                "Each index is the address divided by a memory stride. So it keeps growing, where "
+                "it should start again from 0 at its axis's end.",
+                lambda address, shape: [address // prod(shape[i + 1 :]) for i in range(len(shape))],
+            ),
         ],
         hints=[
             "No idea? It is like turning seconds into hours, minutes and seconds.",

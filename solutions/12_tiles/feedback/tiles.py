@@ -131,6 +131,12 @@ EXERCISES = [
                 "tile.",
                 lambda H, W, R, S, T: (H - R + 1) * (W - S + 1),
             ),
+            Mistake(
+                "halo_too_wide",
+                "Each halo is counted as wide as the whole filter. The filter's first tap lies "
+                "inside the tile.",
+                lambda H, W, R, S, T: patch_loads(H + 1, W + 1, R + 1, S + 1, T),
+            ),
         ],
         hints=[
             "No idea? Loop over the corners of the output's tiles, and add up the patches.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -140,6 +141,11 @@ COST_SLIPS = {
 }
 
 
+def up_to(most: int, **case: int) -> int | None:
+    batch = ridge_batch(**case)
+    return batch if batch and batch <= most else None
+
+
 EXERCISES = [
     Function(
         name="layer_costs",
@@ -216,6 +222,15 @@ EXERCISES = [
                 lambda flops, image_bytes, weight_bytes, ridge: (
                     -(-ridge * weight_bytes // flops) if flops > ridge * image_bytes else None
                 ),
+            ),
+            *(
+                Mistake(
+                    "search_gives_up",
+                    "It gives None whenever the batch would be large, as a search with a limit "
+                    "does. But the batch can be of any size.",
+                    partial(up_to, most),
+                )
+                for most in (1024, 4096, 10**4, 65536, 10**5, 10**6)
             ),
         ],
         hints=[

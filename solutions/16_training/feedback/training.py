@@ -145,6 +145,14 @@ EXERCISES = [
                 "It never goes below 0, but the largest of a window can be negative.",
                 lambda x, size: windows(x, size).max((3, 5)).clip(0),
             ),
+            Mistake(
+                "ignored_setting",
+                "A window starts at every pixel, so the windows overlap. Each should start where "
+                "the one before it ends.",
+                lambda x, size: np.lib.stride_tricks.sliding_window_view(
+                    x, (size, size), (2, 3)
+                ).max((4, 5)),
+            ),
         ],
         hints=[
             "No idea? The output has a cell for each whole window. Loops are welcome.",
