@@ -108,7 +108,7 @@ def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     return replace(
         failure,
         mistakes=failure.mistakes or cause.mistakes,
-        advice=f"{advice}\n{cause.text}".strip(),
+        advice="\n".join(dict.fromkeys([*advice.splitlines(), *cause.text.splitlines()])),
         picture=cause.picture,
         fix=cause.fix,
     )

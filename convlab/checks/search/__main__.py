@@ -142,9 +142,10 @@ class Search:
             return found
         return tuple(edit._replace(slip="wrong_size") for edit in found)
 
-    def one_slip(self, changes: Sequence[Change]) -> list[Found]:
-        """The likeliest change that works."""
-        for found in filter(self.works, self.within(SINGLES, changes)):
+    def one_slip(self, changes: Sequence[Change], only_likely: bool) -> list[Found]:
+        """The likeliest change that works. Even an unlikely one can throw doubt on it."""
+        likely = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
+        for found in filter(self.works, self.within(SINGLES, likely if only_likely else changes)):
             # Another name, order or term may only undo a step that should not be there at all.
             most = cost(found) + RIVALS_COST
             less = [c for c in changes if c[0].id in TAKES_AWAY and cost(c) <= most]
@@ -218,8 +219,6 @@ def search(
     known = Clues(*clues, _telling(subject, shown, tests[len(tests) - passing :][:4]))
     changes = [change for code in subject.codes for change in likely_changes(code, known)]
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
-    if only_likely:
-        changes = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
     changes = varied(changes) if launch else changes
     searching = Search(subject, tests, limits, tolerance)
     searching.work *= effort
@@ -227,8 +226,8 @@ def search(
         start = searching.measure()
         if start == 1 or subject.was_refused or (start == 0 and not raises):
             return None  # the answer does not act here as it did in the notebook
-        found = searching.one_slip(changes)
-        if not found and effort == 1:
+        found = searching.one_slip(changes, only_likely)
+        if not found and effort == 1 and not only_likely:
             found = searching.two_slips(changes, start)
         return account(subject, found, tests) if found else None
 

@@ -112,7 +112,9 @@ def _distances(code: Code, fault: str) -> dict[Node, float]:
     tests = [n for n in code.nodes if n.field == "condition" or "memcpy_async" in n.text[:30]]
     around = {outer for node in accesses for outer in node.path}
     names = code.sources(" ".join(node.text for node in accesses))
-    parts = [n.parent for n in code.nodes if n.field in ("left", "declarator") and n.text in names]
+    targets = (n for n in code.nodes if n.field in ("left", "declarator") and names & {*n.names})
+    parts = [n.parent for n in targets if n.parent.type not in ("binary", "function_definition")]
+    parts = [part for part in parts if part.parts[0].type != "subscript"]
     distances = {n: 0.0 for n in code.nodes if n.type.endswith(("_statement", "loop"))}
     distances |= {node: 0 for part in parts + tests for node in part.walk()}
     if fault.startswith("uninitialized"):  # too little is stored

@@ -274,8 +274,8 @@ EXERCISES = [
         hints=[
             "No idea? Write the forward pass for one batch, and keep each array. Then write one "
             "line for each step's gradient, from the last step to the first.",
-            "The lesson's table has the logits' gradient, and takes it back to the pool. Mind "
-            "that the last batch is smaller.",
+            "The lesson's `cross_entropy` gives the logits' gradient, and its table takes "
+            "that back to the pool. Mind that the last batch is smaller.",
             "The logits' gradient is (softmax - right) / n, where `right` has a 1 at each "
             "label, and n counts this batch's images. After `pool_gradient`, multiply by `y > "
             "0`, where y is the convolution's output. Then "
