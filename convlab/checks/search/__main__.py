@@ -147,8 +147,7 @@ class Search:
         likely = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
         for found in filter(self.works, self.within(SINGLES, likely if only_likely else changes)):
             # Another name, order or term may only undo a step that should not be there at all.
-            most = cost(found) + RIVALS_COST
-            less = [c for c in changes if c[0].id in TAKES_AWAY and cost(c) <= most]
+            less = [change for change in changes if change[0].id in TAKES_AWAY]
             is_doubtful = found[0].only_adds or found[0].id in SHUFFLES
             if is_doubtful and (plain := next(filter(self.works, self.within(RIVALS, less)), ())):
                 found = plain

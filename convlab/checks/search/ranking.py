@@ -119,7 +119,7 @@ def _distances(code: Code, fault: str) -> dict[Node, float]:
     distances |= {node: 0 for part in parts + tests for node in part.walk()}
     if fault.startswith("uninitialized"):  # too little is stored
         accesses = [test for test in tests if test.parent in around or test.type == "call"]
-    return distances | {node: -1 for part in accesses for node in part.walk() if not lines}
+    return distances | {node: 0 if lines else -1 for part in accesses for node in part.walk()}
 
 
 @cache

@@ -202,10 +202,10 @@ def _renamed(code: Code) -> Iterator[Edit]:
                 for new in code.names_at(places[0], code.kinds[old]):
                     if code.declared(new) == code.declared(old) and code.kinds[old] != "other":
                         yield _renaming(places, {old: new}, "wrong_variable", 3.2, new=new)
-    for a, b in combinations([] if code.is_cuda else code.definitions, 2):
-        if a.ancestors("pattern")[-1:] == b.ancestors("pattern")[-1:] != []:
-            swap = {a.text: b.text, b.text: a.text}
-            yield _renaming([a, b], swap, "swapped_names", 2, a=a.text, b=b.text)
+    for one, other in combinations([] if code.is_cuda else code.definitions, 2):
+        if one.ancestors("pattern")[-1:] == other.ancestors("pattern")[-1:] != []:
+            a, b = one.text, other.text
+            yield _renaming([one, other], {a: b, b: a}, "swapped_names", 2, a=a, b=b)
     axes = [node for node in code.nodes if node.type == "field_identifier" and node.text in "xy"]
     groups = [[node for node in axes if node.line == line] for line in {n.line for n in axes}]
     groups += [[n for n in axes if name in n.parent.text] for name in ("blockIdx", "threadIdx")]
