@@ -105,8 +105,8 @@ WRAPS = (
 )
 
 NETWORK_SLIPS = {
-    "channels_not_checked": "It never tests that a filter has as many channels as its input.",
-    "sizes_not_checked": "It never tests that a filter fits into its input.",
+    "channels_not_checked": "It lets a filter through that has other channels than its input.",
+    "sizes_not_checked": "It lets a filter through that is larger than its input.",
     "k_is_not_next_c": "Every layer's channels are held against those of the network's input. "
     "But a layer reads the output of the one before, which has a channel for each of that one's "
     "filters.",
@@ -185,7 +185,8 @@ EXERCISES = [
         mistakes=[
             Mistake(
                 "layers_not_checked",
-                "It never tests whether a layer can run, so it never returns None.",
+                "It never returns None, even for a network that cannot run. The tests for that "
+                "are missing, or never hold.",
                 partial(faulty_shape, slips=("channels_not_checked", "sizes_not_checked")),
             ),
             *combined(faulty_shape, NETWORK_SLIPS),

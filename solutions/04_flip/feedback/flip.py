@@ -200,15 +200,15 @@ EXERCISES = [
             Mistake(
                 "flip_not_probed",
                 "It says that every library flips, so its test of the flip cannot tell the two "
-                "kinds apart. A filter that looks the same when it is turned round can never show "
-                "a flip.",
+                "kinds apart. A filter that looks the same when it is turned round does that, and "
+                "so does reading an output that the flip leaves alone.",
                 lambda library: (True, *conventions(library)[1:]),
             ),
             Mistake(
                 "flip_not_probed",
                 "It says that no library flips, so its test of the flip cannot tell the two kinds "
-                "apart. A filter that looks the same when it is turned round can never show a "
-                "flip.",
+                "apart. A filter that looks the same when it is turned round does that, and so "
+                "does reading an output that the flip leaves alone.",
                 lambda library: (False, *conventions(library)[1:]),
             ),
             Mistake(

@@ -272,6 +272,14 @@ EXERCISES = [
                     COMPILE_MICROSECONDS, COMPILE_MICROSECONDS + 6 * gpu._microseconds
                 ),
             ),
+            *(
+                Mistake(
+                    "launches_added",
+                    f"That is {count} runs in a row: the clock covers more than one launch.",
+                    lambda gpu, count=count: count * gpu._microseconds,
+                )
+                for count in (2, 3)
+            ),
             Mistake(
                 "slow_runs_counted",
                 "Slow runs are counted. Now and then one is disturbed, and the first one "
