@@ -106,7 +106,7 @@ def unwritten_cells(evidence: Evidence) -> Cause | None:
     output, is_nan = output_of(trace), np.isnan(got).ravel()
     writes, reads = trace.write_counts(output).ravel(), trace.read_counts(output).ravel()
     if not writes.any() or not writes[is_nan].any():
-        text = "The output starts as NaN, and no thread gave those cells a number."
+        text = "The output starts as NaN, and no thread gave those cells a number, not even 0."
         return Cause(("unwritten_cells",), text)
     if writes[is_nan].all() and reads[is_nan].all():
         text = (

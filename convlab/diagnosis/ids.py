@@ -33,10 +33,10 @@ IN_A_LINE = {
     "it.",
     "brackets/before": "In `{part}`, `{f}` is applied to `{b}` too, which must come in only "
     "afterwards.",
-    "brackets/left": "`{part}` is grouped wrongly: it works out `{left}` first, and its last step "
-    "then acts on all of that.",
-    "brackets/right": "`{part}` is grouped wrongly: it works out `{right}` first, and its last "
-    "step then takes in all of that.",
+    "brackets/left": "`{part}` is grouped wrongly: `{left}` is worked out by itself first, apart "
+    "from the rest.",
+    "brackets/right": "`{part}` is grouped wrongly: `{right}` is worked out by itself first, apart "
+    "from the rest.",
     "broadcast": "NumPy lines arrays up from their last axes, so `{part}` meets the wrong axis.",
     "carried_sum": "This is set only once, before the loop of line {line}. So each trip goes on "
     "from what the trip before has left, and does not start afresh.",
@@ -44,7 +44,8 @@ IN_A_LINE = {
     "their share of the work before it.",
     "early_return/loop": "This `return` is inside the loop of line {line}, so it ends that loop on "
     "its first trip.",
-    "einsum": "The letter `{a}` in `{part}` pairs or sums the wrong axes.",
+    "einsum": "In `{part}`, an axis has another letter than the one that it must go with, so the "
+    "wrong axes are paired or summed.",
     "einsum/order": "In `{part}`, the letters `{a}` are not in the order of the axes that they "
     "stand for.",
     "extra_line": "This statement is one step too many: it spoils a result that is right without "
@@ -52,6 +53,7 @@ IN_A_LINE = {
     "extra_term": "`{b}` has no part in what `{whole}` must give.",
     "extra_term/factor": "`{part}` scales or cuts down a value that is right as it is: `{b}` has "
     "no part here.",
+    "extra_term/guard": "When `{part}` fails, what it guards is skipped. But that must always run.",
     "extra_term/item": "`{part}` has an item at one end that must not be used.",
     "extra_term/step": "`{part}` takes a step too many: it changes a value that is right without "
     "that step.",
@@ -98,8 +100,8 @@ IN_A_LINE = {
     "missing_axis/pairs": "In `{part}`, `:` takes every row with each listed index. Each index "
     "belongs to one row only.",
     "missing_axis/whole": "`{b}` picks a part of an axis, where all of that axis is needed.",
-    "missing_barrier": "After this statement the threads go on without waiting for each other, so "
-    "one uses shared memory while another is not done with it.",
+    "missing_barrier": "No barrier follows this statement. The threads go on without waiting for "
+    "each other, so one uses shared memory while another is not done with it.",
     "missing_barrier/warp": "`{part}` waits only for one warp, and other warps use this shared "
     "memory too.",
     "missing_braces": "Without braces, this covers only the one statement after it. Line {line} is "

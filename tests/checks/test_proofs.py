@@ -66,7 +66,7 @@ def test_an_edit_that_breaks_a_budget_is_no_cause():
     # The last channel commits no group, so its wait lets the newest copies stay in flight.
     slip = source.replace("__pipeline_commit();", "if (c < C) __pipeline_commit();")
     result = convlab.check("double_buffer_kernel", slip)
-    assert result.mistakes == ("race",)
+    assert result.mistakes == ("race",) and "must always run" in repr(result)
     assert "wait_prior(0)" not in result._repr_html_() and "off by one" not in repr(result)
 
 
@@ -184,3 +184,15 @@ def test_an_edit_that_breaks_a_condition_is_no_cause():
     )
     result = convlab.check("quantize_bytes", answer)
     assert result.mistakes == ("not_saturated",) and "int32" not in result._repr_html_()
+
+
+def test_a_test_that_must_go_is_not_blamed_on_a_variable_that_would_make_it_always_hold():
+    answer = model_answer("copy_counts", "counts[top :", "if left < top + 1: counts[top :")
+    assert "must always run" in repr(convlab.check("copy_counts", answer))
+
+
+def test_a_commit_that_must_always_run_is_blamed_on_its_own_guard():
+    answer = model_answer(
+        "async_patch_kernel", "__pipeline_commit();", "if (top > 0) __pipeline_commit();"
+    )
+    assert "When `top > 0` fails" in repr(convlab.check("async_patch_kernel", answer))

@@ -113,7 +113,7 @@ class Search:
         lines, edit = {edit.node.line for edit in found}, found[0]
 
         def is_as_likely(change: Change) -> bool:
-            if lines & {each.node.line for each in change} or not _is_in_place(change):
+            if lines & {each.node.line for each in change} or not change[0].is_in_place:
                 return False
             if len(change) > len(found):  # it would mend each use of a variable, one by one
                 return False
@@ -148,14 +148,19 @@ class Search:
         for found in filter(self.works, self.within(SINGLES, likely if only_likely else changes)):
             # Another name, order or term may only undo a step that should not be there at all.
             less = [change for change in changes if change[0].id in TAKES_AWAY]
-            is_doubtful = found[0].only_adds or found[0].id in SHUFFLES
+            is_test = any(node.field == "condition" for node in found[0].node.path)
+            is_test |= found[0].node.type == "if_statement" and not found[0].is_in_place
+            is_doubtful = found[0].only_adds or found[0].id in SHUFFLES or is_test
             if is_doubtful and (plain := next(filter(self.works, self.within(RIVALS, less)), ())):
                 found = plain
             rival = self.rival(found, changes)
-            if _is_in_place(found):
+            if found[0].is_in_place:
                 return [Found(self.without_slack(found), rival)]
             # A line that is moved can work by accident, as when two names then share an array.
-            is_better = rival and not rival[0].only_adds
+            is_moved = len(found[0].splices) > 1
+            is_better = (
+                is_moved and rival and not rival[0].only_adds and rival[0].id not in SHUFFLES
+            )
             return [Found(rival if is_better else found, ())]
         return []
 
@@ -185,7 +190,7 @@ class Search:
             for both in filter(self.works, self.within(share, list(pairs))):
                 orders = (first, pairs[both]), (pairs[both], first)
                 return [
-                    Found(a, self.rival(a, changes, b) if _is_in_place(a) else ())
+                    Found(a, self.rival(a, changes, b) if a[0].is_in_place else ())
                     for a, b in orders
                 ]
         return []
@@ -215,7 +220,8 @@ def search(
     subject: Any = (
         EditedKernel(answer, launch, shown) if launch else EditedFunction(answer, sources, shown)
     )
-    known = Clues(*clues, _telling(subject, shown, tests[len(tests) - passing :][:4]))
+    passed = tests[len(tests) - passing :][:4]
+    known = Clues(*clues, subject.numbers(shown), [subject.numbers(case) for case, _ in passed])
     changes = [change for code in subject.codes for change in likely_changes(code, known)]
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
     changes = varied(changes) if launch else changes
@@ -231,16 +237,6 @@ def search(
         return account(subject, found, tests) if found else None
 
 
-def _telling(subject: Any, failing: Case, passing: Sequence[Test]) -> set[str]:
-    """The variables that are 0 or 1 in the cases that pass, where a slip with them can hide."""
-    numbers = [subject.numbers(case) for case, _ in passing]
-    return {
-        name
-        for name, value in subject.numbers(failing).items()
-        if {each.get(name) for each in numbers} in ({0} - {value}, {1} - {value}) and numbers
-    }
-
-
 def _nearness(got: Any, right: Any, tolerance: float) -> float:
     if same(got, right, tolerance):
         return 1
@@ -252,11 +248,6 @@ def _nearness(got: Any, right: Any, tolerance: float) -> float:
     a, b = (np.nan_to_num(each * 1.0, posinf=0, neginf=0) for each in (got, right))
     likeness = abs(np.vdot(a, b)) / (np.linalg.norm(a) * np.linalg.norm(b) or 1)
     return round(float(0.6 - 0.3 * wrong_cells(got, right, tolerance).mean() + likeness / 5), 4)
-
-
-def _is_in_place(change: Change) -> bool:
-    """Whether it neither adds nor moves a statement."""
-    return all(splice.start < splice.end for splice in change[0].splices)
 
 
 def _are_apart(first: Change, second: Change) -> bool:

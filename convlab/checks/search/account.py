@@ -7,7 +7,7 @@ edit whatever the learner had in mind. The values that follow it are measured.
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from difflib import ndiff
+from difflib import unified_diff
 from functools import partial
 from textwrap import dedent
 from typing import Any, NamedTuple
@@ -102,21 +102,15 @@ def reason(edit: Edit) -> str:
     whole = node.formula
     while whole.type in ("number", "argument_list", "string_content", "slice"):
         whole = whole.parent
-    # A formula that is missing is named only by its variables.
-    names = [name for name in WORD.findall(words.get("new", "")) if name != "len"]
-    if edit.id == "guard":  # only the indices, and the ends that they lack
-        test = words["new"]
-        names = list(
-            dict.fromkeys(re.findall(r"(\w[\w.+ ]*) [<>]", re.sub(" (and|or) ", " & ", test)))
-        )
-        ends = {
-            "negative": re.search(r"[<=] 0\b", test),
-            "too large": re.search(r"[<=] [^0]", test),
-        }
-        words["ends"] = " or ".join(end for end, is_tested in ends.items() if is_tested)
-    words["needed"] = (" or " if edit.id == "guard" else " and ").join(
-        f"`{name}`" for name in names
-    ) or "a constant"
+    # A formula that is missing is named only by its variables, and a bound by its index.
+    new, joined = words.get("new", ""), " and "
+    names = [name for name in WORD.findall(new) if name != "len"]
+    if edit.id == "guard":
+        bounds = [re.split(" [<>]=? ", bound) for bound in re.split(r" (?:and|or|&&|\|\|) ", new)]
+        names, joined = list(dict.fromkeys(index for index, *_ in bounds)), " or "
+        ends = ("negative" if bound[-1] == "0" else "too large" for bound in bounds)
+        words["ends"] = joined.join(dict.fromkeys(ends))
+    words["needed"] = joined.join(f"`{name}`" for name in names) or "a constant"
     if edit.id == "brackets":
         words |= {"left": node.children[0].bare.text, "right": node.children[-1].bare.text}
     text = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
@@ -224,16 +218,15 @@ def _effect(formula: Node, old: str, new: str) -> str:
 
 
 def _corrected(change: Change) -> str:
-    """The lines that differ, as a diff with the one before them."""
+    """The lines that differ, as a diff. One that is moved or added has its neighbours."""
     lines = []
     for code in dict.fromkeys(edit.node.code for edit in change):
-        diff = ndiff(code.text.splitlines(), edited_text(code, change).splitlines())
-        kept = [line for line in diff if line[0] != "?" and not IDLE.fullmatch(line[2:].strip())]
-        for before, line in zip(["", *kept], kept, strict=False):
-            if line[0] == "+" and before[:1] == " ":
-                lines.append(before)
-            if line[0] != " ":
-                lines.append(line)
+        old, new = (
+            [line for line in text.splitlines() if not IDLE.fullmatch(line.strip())]
+            for text in (code.text, edited_text(code, change))
+        )
+        diff = unified_diff(old, new, n=0 if all(edit.is_in_place for edit in change) else 1)
+        lines += [f"{line[0]} {line[1:]}" for line in list(diff)[2:] if line[0] != "@"]
     texts = dedent("\n".join(line[2:] for line in lines)).splitlines()
     shown = (f"`{line[:2]}{text}`" for line, text in zip(lines, texts, strict=True))
     return "\n".join(["Every case is right with this change:", *shown])

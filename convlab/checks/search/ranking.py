@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from itertools import chain, combinations
 from math import log2
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from convlab.checks.search.expressions import MOST_COST, expression_edits
 from convlab.checks.search.statements import statement_edits
@@ -25,7 +25,8 @@ BEHIND = {
 class Clues(NamedTuple):
     fault: str = ""  # what was raised, or what the simulator or `examine` found
     given: str = ""  # code that the learner was handed
-    telling: Set[str] = frozenset()  # variables that do nothing in the cases that pass
+    failing: Mapping[str, Any] = {}  # the numbers that variables hold in a case that fails
+    passing: Sequence[Mapping[str, Any]] = ()  # and in some that pass
 
 
 def cost(change: Change) -> float:
@@ -71,7 +72,15 @@ class _Rating:
         self.lines = set(map(int, re.findall(r"\bline (\d+)", clues.fault)))
         self.uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
         self.uses.subtract(node.text for node in code.definitions)
-        self.telling = {name for name in code.kinds if clues.telling & {name, *code.bounds(name)}}
+        # A slip can hide behind a variable that has one value in all the cases that pass.
+        self.steady = {
+            name: str(values.pop())
+            for name, value in clues.failing.items()
+            if len(values := {each.get(name) for each in clues.passing}) == 1
+            and value not in values
+        }
+        idle = {name for name, value in self.steady.items() if value in ("0", "1")}
+        self.telling = {name for name in code.kinds if idle & {name, *code.bounds(name)}}
         self.places = {name: place for place, name in enumerate(code.kinds)}
 
     def __call__(self, edit: Edit) -> Edit:
@@ -87,6 +96,8 @@ class _Rating:
         added, dropped = (self.places.keys() & names for names in (after - before, before - after))
         if self.telling & {*added, *dropped, edit.node.text}:
             price -= 1
+        if edit.id == "fixed_number" and self.steady.get(new) == edit.node.text:
+            price -= 2
         if any(self.uses[name] == 0 for name in added):
             price -= 1.5
         if any(self.uses[name] == 1 for name in dropped):

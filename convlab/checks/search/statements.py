@@ -16,6 +16,10 @@ def statement_edits(code: Code) -> Iterator[Edit]:
     for node in code.nodes:
         if node.type == "assignment" and node.parts[0].field == "left":
             yield from _other_assignments(node)
+        if node.type == "if_statement" and not node.child("alternative"):
+            test = node.child("condition")
+            test = test.children[-1] if code.is_cuda else test  # without its brackets
+            yield replacing(test, "true" if code.is_cuda else "True", "extra_term/guard", 3)
         if node.parent.type == "block" and node.type != "token":
             yield from _moved(node)
             yield from _added_in_cuda(node) if code.is_cuda else _added_in_python(node)

@@ -274,6 +274,11 @@ class Edit(NamedTuple):
         return self.slip.partition("/")[0]
 
     @property
+    def is_in_place(self) -> bool:
+        """Whether it neither adds nor moves a statement."""
+        return all(splice.start < splice.end for splice in self.splices)
+
+    @property
     def only_adds(self) -> bool:
         """Whether it keeps what was written. Such an edit can cancel a slip that lies elsewhere."""
         return (

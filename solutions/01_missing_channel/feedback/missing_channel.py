@@ -95,6 +95,18 @@ EXERCISES = [
                 "That is the output at (0, 0). The window's corner belongs at row p, column q.",
                 lambda x, w, p, q: output_value(x, w, 0, 0),
             ),
+            Mistake(
+                "filter_address",
+                "Every channel is multiplied with the filter's slice for channel 0. Each channel "
+                "has a slice of its own.",
+                lambda x, w, p, q: output_value(x, w[[0] * len(w)], p, q),
+            ),
+            Mistake(
+                "input_address",
+                "Every slice of the filter is laid on channel 0 of the image. Each belongs on its "
+                "own channel.",
+                lambda x, w, p, q: output_value(x[[0] * len(x)], w, p, q),
+            ),
         ],
         hints=[
             "The window has the filter's shape, (C, R, S). Where is its top left corner?",

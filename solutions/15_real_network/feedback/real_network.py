@@ -64,12 +64,14 @@ def block(
     stride: int,
     relus: str = "first sum",
     again: int = 1,
+    is_overwritten: bool = False,
 ) -> Array:
     def relu(where: str, y: Array) -> Array:
         return np.maximum(y, 0) if where in relus else y
 
     hidden = relu("first", conv2d(x, first[0], first[1], stride, 1))
     correction = relu("second", conv2d(hidden, second[0], second[1], again, 1))
+    x = hidden if is_overwritten and down is None else x
     shortcut = x if down is None else relu("down", conv2d(x, down[0], down[1], stride))
     return relu("sum", correction + shortcut)
 
@@ -223,6 +225,12 @@ EXERCISES = [
                 "lost_bias",
                 "The bias of `down` is left out.",
                 lambda down, **case: block(down=down and (down[0], None), **case),
+            ),
+            Mistake(
+                "overwritten_input",
+                "Without `down`, the shortcut adds the first layer's output, as when that has "
+                "been stored in `x`. It must add the block's own input.",
+                partial(block, is_overwritten=True),
             ),
         ],
         hints=[

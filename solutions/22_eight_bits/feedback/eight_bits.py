@@ -142,7 +142,7 @@ def filter_cases(rng: Random) -> Iterator[Case]:
 
 IS_UINT8 = Condition(
     "result_type",
-    "The values are right, but the next layer reads bytes. End with `.astype(np.uint8)`.",
+    ("The values are right, but the next layer reads bytes. The result needs their type."),
     lambda got, **_: getattr(got, "dtype", None) == np.uint8,
 )
 NOT_SATURATED = "Values outside 0 to 255 wrap around. Clip them before the cast."
