@@ -196,3 +196,17 @@ def test_a_commit_that_must_always_run_is_blamed_on_its_own_guard():
         "async_patch_kernel", "__pipeline_commit();", "if (top > 0) __pipeline_commit();"
     )
     assert "When `top > 0` fails" in repr(convlab.check("async_patch_kernel", answer))
+
+
+def test_an_edit_that_puts_a_list_into_itself_does_not_end_the_search():
+    source = """
+def answer(x, w):
+    R, S = w.shape[1:]
+    grid = [[0] * (x.shape[2] - S + 1)] * (x.shape[1] - R + 1)
+    for i, row in enumerate(grid):
+        for j in range(len(row)):
+            value = (x[:, i : i + R, j : j + S] * w).sum()
+            row[j] = value
+    return np.array(grid)
+"""
+    assert "repeats one object" in told("output_map", source)

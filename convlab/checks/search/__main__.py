@@ -71,7 +71,8 @@ class Search:
         seconds = self.seconds * (20 if self.nearness.get(change) == 1 else 1 + test)
         try:
             self.subject.edit(change)
-            got = self.watchdog.run(seconds, self.subject.run, pickle.loads(case))
+            with self.subject.interrupted_after(2 * seconds):
+                got = self.watchdog.run(seconds, self.subject.run, pickle.loads(case))
             return 0.1 if is_huge(got, right) else _nearness(got, right, self.tolerance)
         except CAUGHT as error:  # most edits make no sense
             self.hangs += isinstance(error, OverLimit)
@@ -224,7 +225,8 @@ def search(
     known = Clues(*clues, subject.numbers(shown), [subject.numbers(case) for case, _ in passed])
     changes = [change for code in subject.codes for change in likely_changes(code, known)]
     changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
-    changes = varied(changes) if launch else changes
+    by_cost = 0 if launch else 2500  # a function can afford many before it must choose
+    changes[by_cost:] = varied(changes[by_cost:])
     searching = Search(subject, tests, limits, tolerance)
     searching.work *= effort
     with searching.watchdog:

@@ -100,6 +100,7 @@ def reason(edit: Edit) -> str:
     node, words = edit.node, {name: _flat(text) for name, text in edit.words}
     part = node.parent if node.type in ("token", "argument_list", "string_content") else node
     whole = node.formula
+    whole = node if edit.slip == "wrong_order/reversed" else whole
     while whole.type in ("number", "argument_list", "string_content", "slice"):
         whole = whole.parent
     # A formula that is missing is named only by its variables, and a bound by its index.
@@ -223,7 +224,7 @@ def _corrected(change: Change) -> str:
     for code in dict.fromkeys(edit.node.code for edit in change):
         old, new = (
             [line for line in text.splitlines() if not IDLE.fullmatch(line.strip())]
-            for text in (code.text, edited_text(code, change))
+            for text in (code.text, edited_text(code, change).replace("if (true) ", ""))
         )
         diff = unified_diff(old, new, n=0 if all(edit.is_in_place for edit in change) else 1)
         lines += [f"{line[0]} {line[1:]}" for line in list(diff)[2:] if line[0] != "@"]

@@ -122,8 +122,6 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
     for choice in product(*(known[blank.removesuffix("_2")].items() for blank in blanks)):
         texts = [text for text, _ in choice]
         cost = base + sum(price for _, price in choice)
-        if blanks == ["SEQUENCE"] and node.parent.parent.text.startswith(f"{texts[0]}."):
-            continue  # a list that holds itself would keep NumPy busy for minutes
         if blanks == ["ARRAY"] and code.declared(texts[0]) != code.declared(node.text):
             continue
         if rule.slip == "wrong_variable":  # an index is seldom taken for a size

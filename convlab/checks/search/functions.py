@@ -4,9 +4,10 @@ import builtins
 import os
 import pickle
 import re
+import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from copy import deepcopy
 from functools import partial
 from numbers import Real
@@ -17,7 +18,7 @@ import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.compare import as_numbers
-from convlab.checks.limits import limited
+from convlab.checks.limits import TooSlow, limited
 from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search.syntax import Change, Code, edited_text
@@ -35,6 +36,10 @@ def _kind(value: object) -> str:
     if isinstance(value, np.ndarray):
         return "array"
     return "sequence" if isinstance(value, tuple | list | set | range) else "other"
+
+
+def _too_slow(*_: object) -> None:
+    raise TooSlow
 
 
 class EditedFunction:
@@ -105,6 +110,19 @@ class EditedFunction:
                 body = "".join(f"  {line}\n" for line in edited_text(code, change).splitlines())
                 inner = _codes_in(compile(outer + body, "<edited>", "exec"))
                 function.__code__ = next(each for each in inner if each.co_name == code.name)
+
+    @contextmanager
+    def interrupted_after(self, seconds: float) -> Iterator[None]:
+        """Only a signal stops NumPy in a list that holds itself. Windows has no such timer."""
+        if sys.platform == "win32":
+            yield
+            return
+        signal.signal(signal.SIGPROF, _too_slow)
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
 
     def run(self, case: Case) -> Any:
         if self.makes_views:  # a view outside its array could crash Python

@@ -7,7 +7,7 @@ statement that has edits is a choice between them, which a `__constant__` array 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from copy import deepcopy
 from functools import cache, partial
 from typing import Any
@@ -37,6 +37,7 @@ class EditedKernel:
     # In lines of Python: the search's work, a compilation's, and an edit's in a shared program.
     work, compiling, editing = 45_000_000, 250_000, 4_000
     was_refused = False  # the simulator lets a kernel do nothing outside its arrays
+    interrupted_after = nullcontext  # the watchdog can always stop the simulator
 
     def __init__(self, source: str, launch: Callable[..., Any], case: Case) -> None:
         self.written, self.source, self.launch = source, source, launch

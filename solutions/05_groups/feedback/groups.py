@@ -80,6 +80,11 @@ def without_signs(w: Array) -> Array:
     return None if amounts is None or (amounts < 0).any() else amounts
 
 
+def from_channel_g(x: Array, w: Array, groups: int) -> Array:
+    parts = enumerate(np.split(w, groups))
+    return np.hstack([conv2d(x[:, g : g + w.shape[1]], filters) for g, filters in parts])
+
+
 EXERCISES = [
     Function(
         name="weight_count",
@@ -178,6 +183,12 @@ EXERCISES = [
                 "A filter's group is its number divided by the number of groups. But that must go "
                 "by how many filters each group has.",
                 lambda x, w, groups: by_group(x, w, groups, lambda k: k // groups % groups),
+            ),
+            Mistake(
+                "group_offset",
+                "Group g reads from channel g on, as if each group before it had one channel. The "
+                "offset must count all of their channels.",
+                from_channel_g,
             ),
         ],
         hints=[
