@@ -146,6 +146,7 @@ def _applied(rule: Rule, node: Node, holes: dict[str, str]) -> Iterator[Edit]:
 def _ingredients(node: Node) -> set[str]:
     """The names in a node, and in the assignments that give those their values."""
     stores = (n.parts for n in node.code.nodes if n.type == "assignment")
+    stores = (parts for parts in stores if parts[0].type != "subscript")
     used = [parts[-1].names for parts in stores if {*parts[0].names} & {*node.names}]
     return set(node.names).union(*used)
 
