@@ -81,7 +81,8 @@ def window_cases(rng: Random) -> Iterator[Case]:
 
 def window_tiles(x: Array, stride: int = 2, before: int = 1, axes: Any = (1, 2)) -> Array:
     """(steps, pixels, 64), with zeros after the last pixel."""
-    padded, (P, Q) = np.pad(x, [(0, 0), (before, 2), (before, 2), (0, 0)]), output_size(x)
+    _, P, Q, _ = x[:, ::2, ::2].shape
+    padded = np.pad(x, [(0, 0), (before, 2), (before, 2), (0, 0)])
     every = sliding_window_view(padded, (3, 3), axes)  # N, P, Q, C, R, S
     windows = every[:, : P * stride : stride, : Q * stride : stride]
     columns = windows.reshape(-1, x.shape[3] // 64, 64, 9).transpose(1, 3, 0, 2)
