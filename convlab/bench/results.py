@@ -10,7 +10,7 @@ from convlab.bench.figures import Figures, Layer, NetworkTiming, StepTiming, Tim
 from convlab.bench.table import summary
 
 FORMAT = 1
-RECORDINGS = {1: "h100.json", 2: "h100_2.json"}
+RECORDINGS = {1: "h100.json", 2: "h100_2.json", 3: "h100_3.json"}
 
 
 class Run(Figures):
@@ -47,7 +47,7 @@ def load(path: str | PathLike[str]) -> Run:
 
 
 def recorded(number: int = 1) -> Run:
-    """An H100 run that comes with convlab: 1 has forward kernels alone, and 2 the gradients too.
+    """An H100 run that comes with convlab: 1 is forward only, 2 adds gradients, and 3 bfloat16.
 
     Notebooks assert the figures that they quote, so a number always means the same run.
     """

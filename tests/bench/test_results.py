@@ -135,5 +135,5 @@ def test_a_file_that_the_first_release_saved():
 def test_a_recorded_run_keeps_the_figures_that_released_lessons_assert():
     means = [round(bench.recorded().mean_speed(dtype), 1) for dtype in ("float16", "float32")]
     assert means == [1.5, 1.4]
-    with pytest.raises(ValueError, match=r"are \[1, 2\], not 3"):
-        bench.recorded(3)
+    with pytest.raises(ValueError, match=r"are \[1, 2, 3\], not 4"):
+        bench.recorded(4)

@@ -24,10 +24,10 @@ def no_gpu(monkeypatch):
 def test_the_recorded_run_with_its_files(tmp_path, capsys):
     run("--recorded", "--json", tmp_path / "run.json", "--roofline", tmp_path / "roof.png")
     output = capsys.readouterr().out
-    assert repr(bench.recorded(2)) in output
+    assert repr(bench.recorded(3)) in output
     assert "tensor_cores" in output
-    assert "resnet50 256 bfloat16 eager 63.1 60.0 1.05x 30% 1.23x" in " ".join(output.split())
-    assert bench.load(tmp_path / "run.json") == bench.recorded(2)
+    assert "resnet50 256 bfloat16 eager 63.5 60.0 1.06x 30% 1.24x" in " ".join(output.split())
+    assert bench.load(tmp_path / "run.json") == bench.recorded(3)
     assert Image.open(tmp_path / "roof.png").width > 1000
 
 
