@@ -78,6 +78,7 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
     examined_convolution,
     symptoms.axes_in_another_order,
     symptoms.lost_fractions,
+    symptoms.float16_result,
     missing_guard,
     wrong_line,
     symptoms.wrong_none,

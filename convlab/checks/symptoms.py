@@ -45,6 +45,28 @@ def lost_fractions(evidence: Evidence) -> Cause | None:
     return Cause(("integer_sum",), text)
 
 
+def float16_result(evidence: Evidence) -> Cause | None:
+    """Values that are all near the right ones, and that float16 holds, as it does not those."""
+    count = 0
+    for trial in (trial for trial in _trials(evidence) if not trial.is_right):
+        got, right = as_numbers(trial.got), as_numbers(trial.right)
+        if got is None or right is None or got.shape != right.shape:
+            return None
+        with np.errstate(over="ignore"):
+            holds_got, holds_right = (
+                np.all(each.astype(np.float16) == each) for each in (got, right)
+            )
+        is_near = np.all((abs(got - right) < abs(right).max() / 200) | (abs(right) > 65504))
+        if not is_near or not holds_got or holds_right:
+            return None
+        count += int(np.sum(abs(got) > 2**11))  # smaller whole numbers prove nothing
+    text = (
+        "The values are near the right ones, but have only the 11 bits of a float16. So the total, "
+        "or an array that it passes through, is float16 where it must be wider."
+    )
+    return Cause(("narrow_sum",), text) if count > 16 else None
+
+
 def wrong_none(evidence: Evidence) -> Cause | None:
     wrong = [trial for trial in _trials(evidence) if not trial.is_right]
     if not wrong or all(trial.right is not None for trial in evidence.trials):

@@ -245,11 +245,14 @@ IN_A_LINE = {
     "wrong_order/axes": "`{part}` puts the axes in the wrong order, or acts on the wrong one.",
     "wrong_order/backwards": "`{part}` is in the opposite order to the one that is needed.",
     "wrong_order/division": "`{part}` is upside down: it divides by what should be divided.",
+    "wrong_order/flip": "`{part}` does not reverse just the axes that must be reversed.",
     "wrong_order/index": "`{part}` counts from the wrong end, so its axis is walked backwards.",
+    "wrong_order/join": "`{part}` does not join its arrays along the axis that is needed.",
     "wrong_order/matrices": "The order of a matrix product matters, and `{part}` has the wrong "
     "one.",
     "wrong_order/missing": "`{part}` is used with its axes as they lie, and here they are needed "
     "in another order.",
+    "wrong_order/moved": "`{part}` moves the values, where only the shape must change.",
     "wrong_order/reversed": "`{whole}` reverses an axis, or flips a filter, that must stay as it "
     "is.",
     "wrong_order/turn": "`{whole}` runs in the wrong direction along an axis, so it is used "

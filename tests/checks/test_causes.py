@@ -107,6 +107,14 @@ def test_no_cause_is_told_that_the_code_contradicts(name, true, false, changes):
     assert true in advice and false not in advice, advice
 
 
+def test_a_result_that_has_passed_through_float16():
+    source = model_answer("wmma_ragged_kernel")
+    stored = re.sub(r"(y\[[^=]*\] =) (.*);", r"\1 __half2float(__float2half(\2));", source)
+    assert stored != source
+    advice = judge(find("wmma_ragged_kernel"), partial(respond, stored)).advice
+    assert "only the 11 bits of a float16" in advice
+
+
 def test_a_gradient_that_is_cropped_in_the_wrong_place_is_not_blamed_on_the_stride():
     def f(dy, w):
         return convlab.conv2d_backward_data(dy, w, (1, 2, 9, 11), 2)[..., :7, :9]

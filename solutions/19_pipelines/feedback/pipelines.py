@@ -110,8 +110,7 @@ TICK_SLIPS = {
     "the product before it.",
     "one_copy_at_a_time": "Each copy waits for the copy before it. Here several can be in flight "
     "at once.",
-    "freed_early": "A buffer is filled again as soon as its product starts. It is in use until "
-    "that product ends.",
+    "freed_early": "A buffer is filled again too early. It is in use until its product ends.",
 }
 
 
