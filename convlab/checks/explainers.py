@@ -5,6 +5,7 @@ behaviour must hold on fresh cases too. A claim about code names a line, and an 
 must make every case right. Where nothing is proved, the learner sees the symptom alone.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -19,6 +20,7 @@ from convlab.checks.result import Failure
 from convlab.checks.trial import Cause, Evidence, result_of
 
 SHORT_SEARCH = 0.35
+PLACE = re.compile(r"(In `.*?`, line|Line) \d+: ")
 # What `examine` finds and can give a reason for. The rest only describes which products are wrong.
 NAMED = {
     *("flipped_filter", "transposed_filter", "input_layout", "filter_layout", "output_layout"),
@@ -100,7 +102,10 @@ def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
         has_reason = explainer is not examined_convolution or bool({*cause.mistakes} & NAMED)
         slip = evidence.slip(SHORT_SEARCH if has_reason else 1, cause.text, has_reason)
         if slip and has_reason:
-            cause = cause._replace(text=f"{cause.text}\n{slip.text}", fix=slip.fix)
+            told = slip.text.splitlines()
+            if explainer is declared_mistake:  # one account: the edit only adds the place
+                told = list(filter(PLACE.match, told))
+            cause = cause._replace(text="\n".join([cause.text, *told]), fix=slip.fix)
         elif slip and slip.mistakes:  # the line says more than its effect on the indices
             cause = slip._replace(picture=cause.picture)
     advice = failure.advice

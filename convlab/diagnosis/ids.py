@@ -121,6 +121,7 @@ IN_A_LINE = {
     "missing_step/sign": "`{part}` can be negative, and here only its size counts.",
     "missing_step/sum": "The values of `{part}` are kept apart, and never added up.",
     "missing_term": "`{whole}` lacks a term, which comes from {needed}.",
+    "missing_term/constant": "`{part}` is off by a fixed number.",
     "missing_term/halo": "`{part}` makes no allowance for how far a window reaches past its "
     "corner, which depends on {needed}.",
     "missing_term/two": "`{part}` is off by 2, as when the size of an input is taken for that of "

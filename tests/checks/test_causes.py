@@ -59,6 +59,7 @@ SLIPS = [  # the exercise, the id, words of the cause, words of the last hint, a
         "(0, 3, 1, 2, 4)",
     ),
     ("bias_kernel", "out_of_bounds", "fails when its sides", "i >= N", "i >= N", "i > N"),
+    ("pad_kernel", "missing_term", "a fixed number", "n + 4", "n + 4", "n"),
     ("slide_kernel", "missing_term", "comes from `s`", "x[i + s]", "x[i + s]", "x[i]"),
     ("sum_kernel", "missing_factor", "comes from `n`", "c * n", "c * n", "c"),
     (

@@ -162,6 +162,21 @@ def test_each_item_of_a_result_may_have_its_own_mistake():
     assert set(result.mistakes) == {"transposed_filter", "flatten_order"}
 
 
+def test_beside_a_declared_mistake_an_edit_adds_only_its_line():
+    answer = model_answer("layer_costs", "2 * outputs * terms", "outputs * terms")
+    text = repr(convlab.check("layer_costs", answer, seed=1))
+    assert "one FLOP for each term" in text
+    assert "constant factor" not in text
+
+
+def test_a_kibibyte_is_not_a_thousand_bytes():
+    def answer(threads, registers, shared_bytes):
+        by_shared = 228_000 // (shared_bytes + 1024)
+        return min(65536 // (threads * registers), by_shared, 2048 // threads, 32)
+
+    assert not convlab.check("blocks_per_sm", answer, seed=1).passed
+
+
 def test_two_declared_mistakes_are_both_told():
     answer = model_answer("layer_costs", "2 * outputs * terms", "outputs * C * R * S")
     text = repr(convlab.check("layer_costs", answer, seed=1))

@@ -135,7 +135,8 @@ class Search:
 
     def without_slack(self, found: Change) -> Change:
         """If one more works too, the edit has not found the value that was meant, only enough."""
-        if found[0].id not in ("off_by_one", "missing_term", "missing_factor"):
+        is_a_size = found[0].id in ("off_by_one", "missing_term", "missing_factor")
+        if not is_a_size and found[0].slip != "extra_term/factor":
             return found
         formulas = [(edit.node.formula, edited_part(edit.node.formula, edit)) for edit in found]
         more = tuple(replacing(node, f"({text}) + 1", "wrong_size", 0) for node, text in formulas)
@@ -153,7 +154,7 @@ class Search:
             is_test |= found[0].node.type == "if_statement" and not found[0].is_in_place
             is_doubtful = found[0].only_adds or found[0].id in SHUFFLES or is_test
             if is_doubtful and (plain := next(filter(self.works, self.within(RIVALS, less)), ())):
-                found = plain
+                found = plain if self.without_slack(plain) is plain else found
             rival = self.rival(found, changes)
             if found[0].is_in_place:
                 return [Found(self.without_slack(found), rival)]

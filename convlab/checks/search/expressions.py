@@ -325,14 +325,15 @@ def _other_items(node: Node) -> Iterator[Edit]:
     are_axes = len(texts) > 2 and sorted(texts) == list(map(str, range(len(texts))))
     if node.text.startswith("[") and not node.names and not are_axes:
         return  # data that the learner chose, whose order is no slip
-    for a, b in combinations(range(len(texts)), 2):
+    is_choice = node.type == "argument_list" and node.parent.children[0].text.endswith("where")
+    for a, b in combinations(range(is_choice, len(texts)), 2):  # its test is not one of its values
         if node.code.is_cuda and not items[a].kind == items[b].kind == "number":
             continue
         swapped = texts.copy()
         swapped[a], swapped[b] = texts[b], texts[a]
         slip = "wrong_order/axes" if are_axes else "swapped_names"
         yield listed(swapped, slip, 2, a=texts[a], b=texts[b])
-    if node.code.is_cuda:
+    if node.code.is_cuda or is_choice:
         return
     call = node.parent if node.type == "argument_list" else node.parent.parent
     is_reshape = call.type == "call" and call.children[0].text.endswith("reshape")

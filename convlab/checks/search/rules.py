@@ -88,6 +88,7 @@ RULES = [
     ("n", "n - SIZE // 2; n + SIZE // 2", "missing_term", 4.5),
     ("size", "size + SIZE - 1; size - SIZE + 1", "missing_term/halo", 3),
     ("size", "size + 2; size - 2", "missing_term/two", 2.7),
+    ("size", "size + 3; size + 4; size - 3; size - 4", "missing_term/constant", 4),
     ("n", "n + 2 * SIZE", "missing_term", 5),
     ("v", "v * SIZE", "missing_factor", 3.5),
     ("v", "v // SIZE", "missing_factor/division", 4.5),

@@ -26,7 +26,8 @@ def limits(threads: int, registers: int, shared_bytes: int) -> list[int]:
 def occupancy_cases(rng: Random) -> Iterator[Case]:
     fixed = (256, 128, 98304), (256, 136, 0), (128, 32, 77824), (1024, 16, 0), (32, 32, 0)
     drawn = [(128, 8 * n, 1024 * kib) for n, kib in [sizes(rng, 2, 4, 31) for _ in range(3)]]
-    for case in *fixed, *drawn:
+    exact = (32, 32, 76800), (32, 32, 76801)  # three blocks just fit, and just do not
+    for case in *fixed, *exact, *drawn:
         yield dict(zip(("threads", "registers", "shared_bytes"), case, strict=True))
 
 
