@@ -177,6 +177,15 @@ def test_a_kibibyte_is_not_a_thousand_bytes():
     assert not convlab.check("blocks_per_sm", answer, seed=1).passed
 
 
+def test_strides_that_fit_only_the_last_element_do_not_pass():
+    def answer(shape, strides, new_shape):
+        places = np.reshape([np.dot(i, strides) for i in np.ndindex(*shape)], new_shape)
+        guess = tuple(int(places[tuple(one)]) for one in np.eye(len(new_shape), dtype=int))
+        return guess if places.flat[-1] == np.dot(np.subtract(new_shape, 1), guess) else None
+
+    assert not convlab.check("reshape_strides", answer, seed=1).passed
+
+
 def test_two_declared_mistakes_are_both_told():
     answer = model_answer("layer_costs", "2 * outputs * terms", "outputs * C * R * S")
     text = repr(convlab.check("layer_costs", answer, seed=1))

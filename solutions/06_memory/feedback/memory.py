@@ -121,6 +121,7 @@ def reshape_cases(rng: Random) -> Iterator[Case]:
         ((C, H, W), (1, W * C, C), (C, H * W)),
         ((C, H, W), (1, W * C, C), (C * H, W)),
         ((2, 6), (7, 1), (3, 4)),  # only the middle row is uneven
+        ((2, 2, W), (W, 2 * W, 1), (4 * W,)),  # the first two and the last are where they should be
         # Each line through the first element is even, and some of the others are not.
         ((4, 3), (3 + H, 1), (3, 2, 2)),
         ((C, 4, 6), (99, 6 + W, 1), (C, 3, 2, 4)),
