@@ -89,13 +89,12 @@ def _chains(
 def _epilogue(values: Values, steps: list[tuple[Node, str]], shape: Shape) -> Epilogue | None:
     if all(node.op == "Identity" for node, _ in steps):
         return None
-    epilogue = Epilogue()
+    axes = 4 if len(shape) == 2 else len(shape)  # see `_with_axes`
+    epilogue, each_channel = Epilogue(), (-1, *[1] * (axes - 2))
     for node, added in steps:
         if node.op == "BatchNormalization":
             gamma, beta, mean, variance = (
-                np.reshape(values.get(name, usual), (-1, *[1] * (len(shape) - 2 or 2))).astype(
-                    float
-                )
+                np.reshape(values.get(name, usual), each_channel).astype(float)
                 for name, usual in zip(node.inputs[1:], (1, 0, 0, 1), strict=True)
             )
             scale = gamma / np.sqrt(variance + node.settings["epsilon"])

@@ -43,6 +43,11 @@ class Stretch:
         """What one step gives with other operands."""
         return self._replay([name], operands)
 
+    def bias(self, name: str) -> Array:
+        """What a convolution gives for an input of zeros."""
+        source = self.nodes[name].inputs[0]
+        return self.redo(name, {source: 0 * self[source]})
+
     def finish(self, name: str, value: Array) -> Array:
         """The last tensor, if one step gives this value."""
         reached = [name]

@@ -93,7 +93,7 @@ def of_int8(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     x, w = stretch[source], stretch[weights]
     if node.settings.get("transposed") or node.settings.get("of", "forward") != "forward":
         return
-    each_channel, bias = (-1, *[1] * (right.ndim - 2)), stretch.redo(name, {source: 0 * x})
+    each_channel, bias = (-1, *[1] * (right.ndim - 2)), stretch.bias(name)
     scales = abs(w).reshape(len(w), -1).max(1).reshape(each_channel) + 1e-30
     fix = "Rescale each channel k by its own x.scale * w.scale[k] / the result's scale."
     ones = {"first": scales[0], "last": scales[-1], "largest": scales.max()}

@@ -112,7 +112,7 @@ def of_buffers(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         yield WrongStep(right + stretch[other], "wrong_tensor", what, fix)
     source, weights = node.inputs[:2]
     x, w = stretch[source], stretch[weights]
-    bias = stretch.redo(name, {source: 0 * x})
+    bias = stretch.bias(name)
     for start, sums in (0, right), (bias, right - bias):
         for what, carried in _carried(sums).items():
             what = f"The total is not reset, so each sum is carried on into the next {what}."
@@ -137,8 +137,7 @@ def of_unwritten(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         if other not in stretch.nodes[name].inputs:  # that would be another step's fault
             held[f"the values of {other}"] = stretch[other]
     if stretch.nodes[name].op in CONVOLUTIONS:
-        source = stretch.nodes[name].inputs[0]
-        held["the bias"] = stretch.redo(name, {source: 0 * stretch[source]})
+        held["the bias"] = stretch.bias(name)
     for where, is_lost in _tails(difference).items():
         for what, old in held.items():
             if what == "the bias" and "channels" in where:
