@@ -33,4 +33,4 @@ def compared(got: Array, right: Array, wrong: Array, layout: str) -> Picture | N
         return None
     masks = {title: planes(wrong) for title in arrays if wrong is not None}
     roles = ["wrong" if title == "got - right" else "output" for title in arrays]
-    return grids(arrays, roles=roles, highlight=masks, axes=axes, digits=4)
+    return grids(arrays, roles=roles, highlight=masks, axes=axes, digits=4, cells=200)

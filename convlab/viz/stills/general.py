@@ -16,7 +16,7 @@ from convlab.viz.style import LIT, PAGE, ROLES, TINT
 from convlab.viz.tables import around, bitmap, heading, planes
 from convlab.viz.text import number, sizes
 
-MOST_PLANES, MOST_ROWS = 12, 16
+MOST_PLANES, MOST_ROWS, MOST_CELLS = 12, 16, 600
 
 
 def grids(
@@ -26,6 +26,7 @@ def grids(
     highlight: Mapping[str, ArrayLike] | None = None,
     axes: str = "",
     digits: int = 3,
+    cells: int = MOST_CELLS,
 ) -> Picture:
     """Arrays side by side, each under its title, as grids of their last two axes.
 
@@ -33,6 +34,7 @@ def grids(
     highlight  for any of the titles, a boolean mask of the cells to light
     axes       letters for the axes, such as "NCHW", to caption the grids of arrays of that rank
     digits     significant digits of a float
+    cells      how many values of each array there is room for. One grid is always drawn
     """
     _check_titles(arrays)
     roles = [roles] * len(arrays) if isinstance(roles, str) else roles
@@ -42,17 +44,23 @@ def grids(
     if unknown := [title for title in masks if title not in arrays]:
         raise ValueError(f"highlight names {unknown}, but the titles are {list(arrays)}.")
     parse_integer("digits", digits, 1)
+    parse_integer("cells", cells, 1)
     parts, texts = [], []
     for (title, value), role in zip(arrays.items(), roles, strict=True):
         array, colour = on_host(title, value), ROLES[role]
-        drawn = values_of(array, colour, masks.get(title, False), axes, digits)
+        drawn = values_of(array, colour, masks.get(title, False), axes, digits, cells)
         parts.append(column([heading(str(title), colour, sizes(array.shape)), drawn], 4))
         texts.append(f"{title} {array.shape}")
     return Picture(flow(parts, 32), "Grids: " + ", ".join(texts))
 
 
 def values_of(
-    array: Array, colour: str, lit: ArrayLike = False, axes: str = "", digits: int = 3
+    array: Array,
+    colour: str,
+    lit: ArrayLike = False,
+    axes: str = "",
+    digits: int = 3,
+    most_cells: int = MOST_CELLS,
 ) -> Drawing:
     """An array of any rank. Of a large one, the part around the first lit cell."""
     try:
@@ -65,7 +73,7 @@ def values_of(
     *outer, height, width = values.shape
     first, i, j = map(int, np.unravel_index(mask.argmax(), (math.prod(outer), height, width)))
     rows, columns = around(i, height, MOST_ROWS), around(j, width, MOST_ROWS)
-    room = max(1, min(MOST_PLANES, 600 // (len(rows) * len(columns))))
+    room = max(1, min(MOST_PLANES, most_cells // (len(rows) * len(columns))))
     shown = around(first, math.prod(outer), room)
     indices = [tuple(map(int, np.unravel_index(flat, outer))) for flat in shown]
     cells = {
