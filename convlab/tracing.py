@@ -51,7 +51,8 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
     def on_enter(self, module: Any, inputs: list[Tensor]) -> None:
         raise NotImplementedError
 
-    def on_leave(self, module: Any, outputs: list[Tensor]) -> None:
+    def on_leave(self, module: Any, output: Any) -> Any:
+        """May return another output for the module."""
         raise NotImplementedError
 
     def on_call(self, function: Any, args: Any, kwargs: dict[str, Any], result: Any) -> None:
@@ -79,11 +80,12 @@ class Tracer(TorchFunctionMode):  # type: ignore[misc]
         self.on_enter(module, tensors_in([args, kwargs]))
         self.is_in_hook = False
 
-    def _leave(self, module: Any, _: Any, output: Any) -> None:
+    def _leave(self, module: Any, _: Any, output: Any) -> Any:
         self.is_in_hook = True
-        self.on_leave(module, tensors_in(output))
+        output = self.on_leave(module, output)
         self.is_in_hook = False
         self.inside.pop()
+        return output
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **kwargs or {})

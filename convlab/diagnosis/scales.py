@@ -14,9 +14,9 @@ ENOUGH_PARTS, MOST_PARTS = 1_000_000, 15_000_000  # values that a fit for the in
 FEWEST_CELLS = 49
 PREPARE = "Prepare the input as the model was trained: its range, its mean and its deviation."
 FOLD = (
-    "That is the work of a batch norm. Check that it is in eval mode, has this layer's own gamma, "
-    "beta, mean and variance, and is applied once to the output channels, with the scale "
-    "gamma / sqrt(variance + epsilon)."
+    "Look at the steps near it that scale each channel. A batch norm must be in eval mode, have "
+    "this layer's own gamma, beta, mean and variance, and be applied once to the output channels, "
+    "with the scale gamma / sqrt(variance + epsilon)."
 )
 
 

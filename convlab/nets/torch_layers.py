@@ -62,8 +62,9 @@ class _Recorder(Tracer):
     def on_enter(self, module: Any, inputs: list[Tensor]) -> None:
         self.entered.append(_Entered(len(self.records), inputs[0] if inputs else torch.empty(0)))
 
-    def on_leave(self, module: Any, outputs: list[Tensor]) -> None:
+    def on_leave(self, module: Any, output: Any) -> None:
         before, x = self.entered.pop()
+        outputs = tensors_in(output)
         if not outputs or outputs[0] not in self.fields:
             return
         y, kind = outputs[0], type(module).__name__

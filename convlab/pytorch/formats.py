@@ -76,7 +76,8 @@ class FormatTracer(Tracer):
         )
         self.modules.append(self.running[-1])
 
-    def on_leave(self, module: Any, outputs: list[Tensor]) -> None:
+    def on_leave(self, module: Any, output: Any) -> None:
+        outputs = tensors_in(output)
         self.running.pop().output = format_of(outputs[0]) if outputs else ""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:

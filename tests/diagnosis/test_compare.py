@@ -346,3 +346,47 @@ def test_a_pytorch_model_and_a_second_one():
     second[5].weight.data = second[5].weight.data.T.reshape(40, 192)
     comparison = convlab.compare(model, X, second)
     assert (comparison.first, comparison.diagnosis.verdict) == ("5", "explained")
+
+
+def branched(wrong=""):
+    """Halves of a tensor go separate ways and are joined, and a gate scales each channel."""
+    torch = pytest.importorskip("torch")
+    nn, functional = torch.nn, torch.nn.functional
+
+    class Branched(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.side = nn.Conv2d(3, 16, 3), nn.Conv2d(8, 8, 3, padding=1)
+            self.last = nn.Conv2d(16, 8, 3)
+
+        def forward(self, x):
+            y = self.first(x)
+            kept, y = (y.relu() if wrong == "silu" else y * y.sigmoid()).chunk(2, 1)
+            y = self.side(y)
+            y = torch.cat([kept, y if wrong == "relu" else y.relu()], 1)
+            means = 20 * y.mean((2, 3), keepdim=True)
+            return self.last(
+                y * (functional.hardsigmoid if wrong == "gate" else torch.sigmoid)(means)
+            )
+
+    torch.manual_seed(0)
+    return Branched()
+
+
+@pytest.mark.parametrize(
+    ("wrong", "words"),
+    [("silu", "activation is a ReLU"), ("relu", "activation is missing"), ("gate", "slope of 1/6")],
+)
+def test_a_cause_is_followed_through_a_split_and_a_concatenation(wrong, words):
+    torch = pytest.importorskip("torch")
+    assert convlab.compare(branched(), X, {"last": branched()(torch.tensor(X))})
+    comparison = convlab.compare(branched(), X, {"last": branched(wrong)(torch.tensor(X))})
+    assert words in comparison.text
+
+
+def test_a_compiled_model_keeps_its_names_and_torchscript_is_refused():
+    torch = pytest.importorskip("torch")
+    got = {"last": branched("relu")(torch.tensor(X))}
+    assert convlab.compare(torch.compile(branched(), backend="eager"), X, got).first == "last"
+    with pytest.raises(TypeError, match="TorchScript hides"):
+        convlab.compare(torch.jit.script(torch.nn.Conv2d(3, 8, 3)), X, got)

@@ -26,6 +26,8 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "the test x > 0, which gives 0 or 1": lambda x: np.sign(x).clip(0),
     "the absolute value": abs,
     "a sigmoid": _sigmoid,
+    "a hard sigmoid with a slope of 1/6, as in PyTorch": lambda x: (x / 6 + 0.5).clip(0, 1),
+    "a hard sigmoid with a slope of 0.2, ONNX's default": lambda x: (x / 5 + 0.5).clip(0, 1),
     "a tanh": np.tanh,
     "a SiLU (swish)": lambda x: x * _sigmoid(x),
     "a hard swish": lambda x: x * (x + 3).clip(0, 6) / 6,
@@ -55,20 +57,30 @@ POOLING_WORDS = (
 ACTIVATION_OPS = "clip", "leakyrelu", "sigmoid", "hardsigmoid", "hardswish", "silu", "gelu", "tanh"
 
 
+def _activated(stretch: Stretch, name: str) -> str:
+    """The tensor that this step is an activation of, if any. ONNX has SiLU as x * sigmoid(x)."""
+    op, inputs, _ = stretch.nodes[name]
+    if op.lower().replace("_", "") in ACTIVATION_OPS:
+        return inputs[0]
+    for x, gate in permutations(inputs) if op.lower() == "mul" and len(inputs) == 2 else ():
+        if gate in stretch.nodes and _activated(stretch, gate) == x:
+            return x
+    return ""
+
+
 def of_activation(stretch: Stretch, name: str) -> Iterator[WrongStep]:
-    node = stretch.nodes[name]
-    if node.op.lower().replace("_", "") not in ACTIVATION_OPS:
+    if not (source := _activated(stretch, name)):
         return
-    x, fix = stretch[node.inputs[0]], "Apply the model's activation here, to every value."
+    x, fix = stretch[source], "Apply the model's activation here, to every value."
     yield WrongStep(x, "missing_step", "The activation is missing.", fix)
     for what, function in ACTIVATIONS.items():
         yield WrongStep(function(x), "activation", f"The activation is {what}.", fix)
-    if (before := stretch.nodes.get(node.inputs[0])) and before.op == "Add":
+    if (before := stretch.nodes.get(source)) and before.op == "Add":
         what = "The activation comes before the shortcut is added, and not after."
         for a, b in permutations(before.inputs):
-            y = stretch.redo(name, {node.inputs[0]: stretch[a]}) + stretch[b]
+            y = stretch.redo(name, {source: stretch[a]}) + stretch[b]
             yield WrongStep(y, "activation", what, "Add the shortcut first.")
-    if node.op == "Clip":
+    if stretch.nodes[name].op == "Clip":
         (slope,), y = stretch.fit(name, [np.minimum(x, 0)])
         what = f"The activation is a leaky ReLU, with a slope of {number(slope, 3)}."
         yield WrongStep(y, "activation", what, fix)

@@ -8,7 +8,10 @@ from convlab.core.layouts import Array
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import NEAREST, Stretch, WrongStep
 
-BUFFERS = "Check each pointer, and that no buffer is reused while its contents are still needed."
+BUFFERS = (
+    "Check that no step between the two is left out, that each pointer is right, and that no "
+    "buffer is reused while its contents are still needed."
+)
 LOADING = "Check the order, the names, the types and the offsets that the weights are loaded by."
 LAYOUTS = "Move the axes where the layout changes. A reshape moves nothing."
 
