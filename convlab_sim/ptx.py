@@ -81,6 +81,7 @@ INSTRUCTIONS: dict[str, Callable[..., Any]] = {
 NO_EFFECT = re.compile(  # these change no value, and the simulator does not check their use
     r"|\.reg|setmaxnreg\.(inc|dec).sync.aligned.u32|prefetch(\.\w+)?\.tensormap"
     r"|wgmma.fence.sync.aligned|fence.mbarrier_init.release.cluster|mbarrier.inval.*"
+    r"|griddepcontrol\.(wait|launch_dependents)"
 )
 
 STATEMENT = re.compile(r"[{}\s]*(?:([\w$]+):(?!:))?[{}\s]*(?:@(!?)(\S+)\s+)?([\w.:]*)(.*)", re.S)
