@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum, auto
-from itertools import product
 from pathlib import Path
 
 from convlab_grader.editions import edition_of
@@ -60,9 +59,6 @@ class File:
     name: str = ""  # as the student knows it
     time: datetime | None = None  # as the download says
     listed_time: datetime | None = None  # as a worksheet says, which may be about another file
-    stored: Sequence[
-        tuple[str, str]
-    ] = ()  # for each download: its clock, and the file's date by it
     is_late: bool | None = None  # as the course system says
     extension: datetime | None = None  # granted in the course system
     runs: Sequence[int] = (0,)  # the numbers of the runs whose download held it
@@ -77,19 +73,22 @@ class File:
     def may_be_attempt(self) -> bool:
         return self.is_work and self.kind is not Kind.DATA
 
+    @property
+    def is_module(self) -> bool:
+        return self.name.endswith(".py") and self.kind is not Kind.DAMAGED
+
     def is_for(self, master: Master) -> bool:
         return master.name in self.may_be_for or not self.may_be_for
 
     def is_before(self, other: "File") -> bool:
-        """Whether it is known to have come first. The order of the runs is no evidence."""
+        """Whether the course system says that it came first.
+
+        A file's date is no evidence, since a copy gets a new one. Nor is the order of the runs.
+        """
         if self.time and other.time:
             return self.time < other.time
-        may_be_extended = self.is_late and self.digest == other.digest  # so it lost its LATE mark
-        if {self.is_late, other.is_late} == {False, True} and not may_be_extended:
-            return bool(other.is_late)
-        # The dates of files that came together may tell only in which order they were packed.
-        pairs = [*product(self.stored, other.stored)] if self.runs[0] != other.runs[0] else []
-        return bool(pairs) and all(own[0] == its[0] and own[1] < its[1] for own, its in pairs)
+        # If they are equal, the due date may have moved, which takes the LATE mark away.
+        return self.is_late is False and other.is_late is True and self.digest != other.digest
 
 
 def identify(file: File, masters: Sequence[Master]) -> None:

@@ -9,7 +9,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from datetime import UTC, datetime
 from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
@@ -45,9 +44,7 @@ def _walk(folder: Path, above: Place) -> Iterator[File]:
         if is_clutter(path.name):
             continue
         if path.is_file():
-            # A copy gets a new date, so dates are compared only within one folder.
-            date = datetime.fromtimestamp(path.stat().st_mtime, UTC).isoformat()
-            yield File(place, path, stored=[(str(folder.resolve()), date)])
+            yield File(place, path)
             continue
         yield File((*place, ""), path)
         if path.is_symlink():
@@ -93,7 +90,7 @@ class _Unpacker:
                 raise Refused("is an empty zip")
         except (Refused, OSError) as cause:
             return [replace(entry, cause=str(cause))]
-        return [replace(each, stored=entry.stored) for each in inner]  # not by a student's clock
+        return inner
 
     def unpack(self, archive: Path, above: Place) -> list[File]:
         with _open_zip(archive) as opened:
@@ -116,8 +113,7 @@ class _Unpacker:
         except BAD_ZIP as error:
             cause = "it has a password" if member.flag_bits & 1 else error
             return File(place, path, f"cannot be unpacked: {cause}")
-        date = "{}-{:02}-{:02}T{:02}:{:02}:{:02}".format(*member.date_time)
-        return File(place, path, stored=[("zip", date)])
+        return File(place, path)
 
 
 def _is_zip(name: str) -> bool:

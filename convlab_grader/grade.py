@@ -12,7 +12,7 @@ from threading import Event
 
 from tqdm import tqdm
 
-from convlab_grader.contents import File, Kind
+from convlab_grader.contents import File
 from convlab_grader.editions import edition_of, hmac_seed
 from convlab_grader.execute import Settings, Variation
 from convlab_grader.leaks import files_to_run_with
@@ -76,8 +76,9 @@ def _files_beside(notebook: File, others: Sequence[File], master: Master) -> dic
     modules = {
         Path(file.name).name: file.path
         for file in sorted(others, key=lambda file: file.time == notebook.time)
-        if file.name.endswith(".py") and file.kind is not Kind.DAMAGED
-        if file.place[:-1] == notebook.place[:-1] and notebook.runs[-1] in file.runs
+        if file.is_module
+        and file.place[:-1] == notebook.place[:-1]
+        and notebook.runs[-1] in file.runs
     }
     data = files_to_run_with(master)
     return modules | {str(path.relative_to(master.path.parent)): path for path in data}

@@ -10,7 +10,7 @@ from convlab_grader.editions import values_for
 from convlab_grader.execute import Settings
 from convlab_grader.grade import grade_all
 from convlab_grader.ledger import digest
-from convlab_grader.marks_file import ACCEPT, ITEMS, MISSING, TOTAL
+from convlab_grader.marks_file import ACCEPT, DAILY_PENALTY, ITEMS, MISSING, PENALTY, TOTAL
 from convlab_grader.names import key
 from convlab_grader.notebook import Role
 from convlab_grader.rows import GRADED, NEEDS_REVIEW, Lateness, Row, lateness
@@ -105,7 +105,7 @@ def _with_notebooks(row: Row, whole_class: Sequence[Row], model: Grade, secret: 
     doubts += dict.fromkeys(each.late.doubt for each in attempts if each.late.doubt)
     misfits = _misfits(file, whole_class, secret)
     doubts += [f"{file.name} {doubt}" for doubt in (*file.doubts, *misfits)]
-    row.doubts = [*doubts, *_rivals(row, best, attempts)]
+    row.doubts = [*doubts, *_rivals(row, best, attempts), *_other_work(row, file, grade.score)]
     waiting = [mark.points for mark in grade.marks if mark.is_waiting]
     to_mark = [f"{sum(waiting):g} points to mark by hand"] if waiting else []
     if late.note:
@@ -144,23 +144,30 @@ def _misfits(file: File, whole_class: Sequence[Row], secret: str | None) -> Iter
 
 
 def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[str]:
-    """Say which other files may hold the work that should count."""
-    file, earned = best.file, best.grade.score
+    """Say which of the other notebooks that were run may be the one that should count."""
     if any(
         other.score and (other.score, other.written) != (best.score, best.written)
         for other in attempts
-        if not other.file.is_before(file)
+        if not other.file.is_before(best.file)
     ):
         each = (f"{a.file.name} earns {a.score:g} {a.late.note}".strip() for a in attempts)
         yield f"the best of several notebooks counts: {', '.join(each)}"
-    others = [other for other in row.files if other.may_be_attempt]
-    together = [other for other in others if file.runs[-1] in other.runs]
-    for other in others:
+    if any(mark.score < mark.points for mark in best.grade.marks):
+        for other in (other for other in attempts if other is not best):
+            yield from (f"in {other.file.name}, {doubt}" for doubt in other.grade.doubts)
+
+
+def _other_work(row: Row, file: File, earned: float) -> Iterator[str]:
+    """Say which files of other downloads, or that cannot be run, may be what should count."""
+    has_penalty = not {PENALTY, DAILY_PENALTY}.isdisjoint(row.own | row.for_class)
+    for other in (f for f in row.files if f.may_be_attempt and (f.cause or not f.time)):
         may_earn_more = other.kind is Kind.DAMAGED or other.master
-        if other not in together and (other.cause or not other.time):  # else it was weighed above
-            if not any(map(other.is_before, [file] if may_earn_more else together)):
+        # A report that once came with this notebook may since have changed. Code may not.
+        runs = file.runs[-1:] if may_earn_more or other.is_module else file.runs
+        if set(runs).isdisjoint(other.runs):
+            if not other.is_before(file) and (other.digest != file.digest or has_penalty):
                 rival = f"{other.name}, which {other.cause}" if other.cause else other.name
-                yield f"{file.name} may be the older: another download has a different {rival}"
+                yield f"{file.name} may be the older: another download has another {rival}"
         elif other.cause and (not earned or (may_earn_more and earned < row.master.max_score)):
             yield f"{other.name} {other.cause}"
 

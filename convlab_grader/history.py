@@ -11,21 +11,10 @@ from convlab_grader.contents import File, Kind, Sender, identify
 from convlab_grader.files import write_whole
 from convlab_grader.source import Master
 
-VERSION, INDEX = 2, "index.json"
+VERSION, INDEX = 3, "index.json"
 REMOVED = "is no longer in the download"
 TIMES = "time", "listed_time", "extension"
-SAVED = (
-    "place",
-    "kind",
-    "digest",
-    "may_be_for",
-    "owner_doubt",
-    "name",
-    "is_late",
-    "runs",
-    "stored",
-    *TIMES,
-)
+SAVED = "place", "kind", "digest", "may_be_for", "owner_doubt", "name", "is_late", "runs", *TIMES
 
 Doubts = dict[str, list[str] | None]  # by `Row.work`. None stands for those of the first run
 
@@ -43,26 +32,32 @@ class History:
     marks_file: str = ""  # the last run's, unless that was the default
 
     def add(self, new: Sequence[File], earlier: Sequence[File], download: Path) -> list[File]:
-        """Return a download's files, and the earlier ones. No work is ever dropped."""
+        """Return a download's files, and the earlier ones that it lacks."""
         self.downloads.append(str(download.resolve()))
         known = {key: file for file in earlier for key in _identities(file)}
         same = {file: {known[key] for key in _identities(file) if key in known} for file in new}
         for file in new:
             file.runs = sorted({len(self.downloads)}.union(*(old.runs for old in same[file])))
-            file.stored = sorted({*file.stored}.union(*(old.stored for old in same[file])))
+            for old in (old for old in same[file] if old.listed_time):  # by an earlier worksheet
+                file.listed_time, file.extension = old.listed_time, old.extension
+                file.is_late = old.is_late
         now = {key for file in new for key in _identities(file)}
-        now |= {(file.place, file.digest, None) for file in new}  # it was not recognised before
         kept = [file for file in earlier if now.isdisjoint(_identities(file))]
-        # The teacher may have mended a download in place, by moving or deleting files.
-        again = {(old.runs[-1], file.master) for file in new if file.master for old in same[file]}
-        mended = [(run, m) for run, m in again if self.downloads[run - 1] == self.downloads[-1]]
+        kept = [old for old in kept if old.master or not _is_read_anew(old, new)]
+
+        # The teacher may have mended an earlier download, by moving or deleting files.
         added = [file for file in new if file.is_work and not same[file]]
         digests, senders = {file.digest for file in added}, {file.sender for file in added}
-        for file in {f for run, m in mended for f in kept if f.runs[-1] == run and f.is_for(m)}:
-            file.doubts += () if REMOVED in file.doubts else (REMOVED,)
-            was_moved = file.digest in digests and file.sender not in senders
-            if was_moved or not file.is_work:
-                kept.remove(file)
+        again = {(old.runs[-1], file.master) for file in new if file.master for old in same[file]}
+        for run, master in again:
+            lacking = [file for file in kept if file.runs[-1] == run and file.is_for(master)]
+            is_in_place = self.downloads[run - 1] == self.downloads[-1]
+            is_rearranged = all(file.digest in digests for file in lacking if file.master)
+            for file in lacking if is_in_place or is_rearranged else ():
+                file.doubts += () if REMOVED in file.doubts else (REMOVED,)
+                was_moved = file.digest in digests and file.sender not in senders
+                if is_in_place and (was_moved or not file.is_work):
+                    kept.remove(file)
         return [*new, *kept]
 
     def seen_by(self, line: str, master: Master, works: Iterable[str], is_now: bool) -> Doubts:
@@ -86,7 +81,7 @@ class History:
     def save(self, folder: Path, files: Iterable[File] = ()) -> None:
         """Write the index, after a copy of each notebook and Python module among `files`."""
         for file in files:
-            is_needed = file.digest and (file.master or file.name.endswith(".py"))
+            is_needed = file.digest and (file.master or file.is_module)
             if is_needed and not (folder / file.digest).exists():
                 write_whole(folder / file.digest, file.path.read_bytes())
         write_whole(folder / INDEX, json.dumps(vars(self), default=datetime.isoformat))
@@ -118,7 +113,6 @@ def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> Fi
     file = File(**record, path=folder / record["digest"], is_kept=True)
     file.place, file.kind = tuple(file.place), Kind(file.kind)
     file.sender, file.doubts = Sender(**record["sender"]), tuple(file.doubts)
-    file.stored = [(clock, date) for clock, date in file.stored]
     for name in filter(record.get, TIMES):
         setattr(file, name, datetime.fromisoformat(record[name]))
     if file.kind is Kind.NOTEBOOK and not file.cause:
@@ -132,4 +126,13 @@ def _identities(file: File) -> list[Hashable]:
     """A file is the same if it lies in the same place, or its sender sent it at the same time."""
     is_punctual = file.is_late is False  # only a file's name says so, and never a worksheet
     by_sender = file.sender, file.digest, file.time, is_punctual, *file.may_be_for
-    return [(file.place, file.digest, file.master), by_sender]
+    return [(file.place, file.digest, file.master, *file.may_be_for), by_sender]
+
+
+def _is_read_anew(old: File, new: Sequence[File]) -> bool:
+    """Whether a file that was not graded is there again, as a notebook or for more assignments."""
+    return any(
+        file.master or set(file.may_be_for) >= set(old.may_be_for)
+        for file in new
+        if (file.place, file.digest) == (old.place, old.digest)
+    )

@@ -166,7 +166,7 @@ class Roster:
                 [until] = extensions
                 extension = read_time(until) if until else None
                 time = read_time(self.cell(people[0], "handed in"))
-        if file.is_kept and file.listed_time and time != file.listed_time:
+        if file.listed_time and time != file.listed_time:
             file.doubts += ("was handed in again, says the worksheet",)
             return
         if statuses[0].startswith("Draft"):

@@ -228,7 +228,7 @@ def test_no_order_of_the_downloads_uploads_a_score_for_older_work(no_kernel, tmp
         for day in 1, 2, 3:
             for author in rng.sample(course.authors, len(course.authors) // day):
                 course.hand_in(author, day, rng.choice(["", "", "", "cut"]))
-            date = day if seed % 4 > 1 else 1  # in half of the classes, the zips' dates tell
+            date = rng.randint(1, 28)  # as after copying
             days.append((zip_of(course.download(course.authors), date), course.roster()))
         for download, roster in [days[0], *rng.sample(days, 3)][seed % 2 :]:
             saved(root, {"in.zip": download, "r": roster, "m": "\n".join(course.marks)})

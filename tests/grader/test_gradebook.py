@@ -2,7 +2,7 @@
 
 import pytest
 
-from convlab_grader import notebook
+from convlab_grader import grade, notebook
 from tests.grader.submissions import FIRST, MASTERS, SECOND, Notebook, code, earning
 
 DAMAGED, SCRATCH = "{", Notebook([code("1")]).text()
@@ -47,6 +47,19 @@ def rows(grade_files):
 )
 def test_odd_files(rows, files, expected):
     assert rows(files) == expected
+
+
+@pytest.mark.parametrize(("other", "status"), [(SEVEN, "needs review"), (FULL, "graded")], ids="70")
+def test_a_notebook_that_could_not_be_run_may_earn_more_than_the_other(
+    rows, monkeypatch, other, status
+):
+    def score(master, steps, *rest, score=grade.score):
+        if any("# earns 9" in step.source for step in steps):
+            raise OSError("no space left")
+        return score(master, steps, *rest)
+
+    monkeypatch.setattr(grade, "score", score)
+    assert rows({"p.ipynb": other, "q.ipynb": earning(9)})[0][2] == status
 
 
 def test_a_notebook_past_the_size_limit_needs_review(grade_files, monkeypatch):

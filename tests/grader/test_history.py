@@ -114,6 +114,24 @@ def test_a_download_that_was_mended_in_place_counts_as_it_is_now(no_kernel, tmp_
     assert [row["student"] for row in read_grades(tmp_path / "out")] == ["ann", "jane"]
 
 
+def test_work_moved_to_its_owner_in_a_copy_of_the_download_earns_its_sender_nothing(grade_files):
+    mended = {name.replace("ann", "cy"): content for name, content in ON_TIME.items()}
+    result = grade_files(mended, form="", roster=ROSTER, after=grade_files(ON_TIME))
+    assert result.uploaded[1:4] == [["ann", ""], ["bo", "4"], ["cy", "3"]]
+
+
+def test_a_helper_that_comes_again_next_week_leaves_last_weeks_marks(grade_files):
+    helper, marks = {"ann/helper.py": "x = 1"}, f"{HEADER}ann,01,total,9,"
+    first = grade_files(ON_TIME | helper, marks=marks)
+    week2 = {f"{name}/p.ipynb": earning(7, SECOND) for name in ("ann", "bo")}
+    for _ in range(2):
+        rows = grade_files(week2 | helper, marks=marks, after=first).rows
+        assert [(row["score"], row["status"]) for row in rows[:2]] == [
+            ("9", "graded"),
+            ("7", "graded"),
+        ]
+
+
 def test_an_upload_is_there_only_after_a_finished_run(grade_files, monkeypatch):
     def ctrl_c(*_):
         raise KeyboardInterrupt
@@ -235,28 +253,23 @@ def test_an_older_download_saved_over_the_newer_one_needs_review(
 
 
 @pytest.mark.parametrize("form", [".zip", ""])
-@pytest.mark.parametrize(
-    ("downloads", "uploaded"),
-    [
-        ([(1, 9), (2, 3)], "3"),
-        ([(1, 3), (2, 3), (3, 9), (3, 9)], "9"),
-        ([(2, 3), (1, 9)], ""),
-        ([(1, 9), (2, 3), (3, 9)], ""),
-    ],
-)
-def test_a_resubmission_with_a_later_date_needs_no_review(
-    no_kernel, tmp_path, form, downloads, uploaded
-):
+@pytest.mark.parametrize("name", ["p.ipynb", "helper.py"])
+def test_a_later_date_does_not_make_a_file_the_newer(no_kernel, tmp_path, form, name):
+    """The older download may have been copied, or packed again, after the newer one."""
     roster = saved(tmp_path, {"roster.csv": ROSTER}) / "roster.csv"
     download, out = tmp_path / f"in{form}", tmp_path / "out"
-    for day, score in downloads:
-        files = ON_TIME | {"ann/p.ipynb": earning(score)}
+    for day, score in (1, 9), (2, 3):
+        content = earning(score) if name == "p.ipynb" else f"x = {score}"
+        files = ON_TIME | {f"ann/{name}": content}
         if form:
             download.write_bytes(zip_of(files, day))
         else:
-            os.utime(saved(download, files) / "ann/p.ipynb", (0, day * 86400))
+            os.utime(saved(download, files) / "ann" / name, (0, day * 86400))
         command("grade", download, "--out", out, "--roster", roster)
-    assert read_upload(out)[1:3] == [["ann", uploaded], ["bo", "4"]]
+    assert read_upload(out)[1:3] == [["ann", ""], ["bo", "4"]]
+    saved(out, {"marks.csv": f"{HEADER}ann,01,accept,,"})
+    command("grade", download, "--out", out, "--roster", roster)
+    assert read_upload(out)[1] == ["ann", "3"]
 
 
 @pytest.fixture
@@ -273,13 +286,6 @@ def grade_daily(no_kernel, tmp_path):
     return grade_daily
 
 
-def test_dates_do_not_order_the_notebooks_that_came_together(no_kernel, tmp_path):
-    download = saved(tmp_path / "in", ON_TIME | {"ann/q.ipynb": earning(8)})
-    os.utime(download / "ann/p.ipynb", (0, 1000))
-    command("grade", download, "--out", tmp_path / "out")
-    assert read_grades(tmp_path / "out")[0]["status"] == "needs review"
-
-
 def test_a_partners_later_notebook_does_not_replace_the_groups_work(grade_daily):
     marks = "ann,,group,A,\ncy,,group,A,"
     assert grade_daily(ON_TIME, {"cy/p.ipynb": earning(0)}, marks=marks) == [("3", "needs review")]
@@ -289,7 +295,7 @@ def test_a_partners_later_notebook_does_not_replace_the_groups_work(grade_daily)
     ("before", "after"),
     [
         ({"ann_LATE_1_11_p.ipynb": earning(9)}, {"ann_1_11_p.ipynb": earning(9)}),
-        ({"ann_1_10_p.zip": "PK"}, {"ann_1_11_p.ipynb": earning(9)}),
+        ({"ann_1_10_p.zip": "PK"}, {"ann_LATE_1_11_p.ipynb": earning(9)}),
         (
             {"ann_1_10_p.ipynb": earning(9), "ann_1_11_report.pdf": "%PDF 1"},
             {"ann_1_12_p.ipynb": earning(9), "ann_1_14_report.pdf": "%PDF 2"},
@@ -321,16 +327,17 @@ def test_a_classmates_equal_file_in_the_older_download_is_no_move(no_kernel, tmp
     assert statuses == ["needs review", "graded", "needs review"]
 
 
-def test_a_worksheets_time_does_not_say_which_download_is_newer(grade_files):
+@pytest.mark.parametrize("second", [3, 9], ids=["another download", "the same download"])
+def test_a_later_time_in_the_worksheet_may_be_another_files(grade_files, second):
     worksheet = (
         "Identifier,Full name,Status,Grade,Maximum Grade,Last modified (submission)\n"
         "Participant 1,Ann,Submitted,,10,{} October 2026"
     )
     result = None
-    for day, score in (1, 9), (2, 3):
+    for day, score in (1, 9), (2, second), (2, second):
         files = {"Ann_1_assignsubmission_file/p.ipynb": earning(score)}
         result = grade_files(files, roster=worksheet.format(day), after=result)
-    assert result.outcomes == {"Ann": ("3", "needs review")}
+    assert result.outcomes == {"Ann": (str(second), "needs review")}
 
 
 def test_an_older_notebook_does_not_replace_a_newer_file_that_cannot_be_read(grade_files):
@@ -361,8 +368,10 @@ def test_a_file_marked_late_is_newer_than_one_that_is_not(grade_files):
     early, late = {"ann_1_11_p.ipynb": earning(3)}, {"ann_LATE_1_12_p.ipynb": earning(2)}
     assert grade_files(late, after=grade_files(early)).outcomes["ann"] == ("2", "graded")
     assert grade_files(early, after=grade_files(late)).outcomes["ann"] == ("3", "needs review")
-    same = dict.fromkeys(late, earning(3))
-    assert grade_files(early, after=grade_files(same)).outcomes["ann"] == ("3", "needs review")
+    same, marks = dict.fromkeys(late, earning(3)), f"{HEADER},,late penalty,1,"
+    for first, second in (same, early), (early, same):  # its due date may have moved
+        result = grade_files(second, marks=marks, after=grade_files(first))
+        assert result.outcomes["ann"][1] == "needs review"
 
 
 def test_a_run_that_stops_on_bad_input_sets_the_upload_aside(grade_files):
