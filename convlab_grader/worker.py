@@ -4,6 +4,7 @@ The first line names a program: a module whose `prepare(pipe, **arguments)` load
 and returns a function. That function runs once the process is confined.
 """
 
+import gc
 import json
 import os
 import signal
@@ -42,7 +43,10 @@ def main() -> None:
         os.dup2(nowhere, standard)
     try:
         start = pipe.receive()
+        gc.disable()  # what is loaded now stays, so searching it for garbage only costs time
         serve = import_module(start["program"]).prepare(pipe, **start["arguments"])
+        gc.freeze()
+        gc.enable()
         if start["sandbox"]:
             from convlab_grader.sandbox import confine
 

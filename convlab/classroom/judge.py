@@ -30,7 +30,6 @@ class Abandoned(BaseException):
 
 def prepare(pipe: Pipe, master: str, values: int, hidden: int) -> Callable[[], None]:
     exercises = _exercises(Path(master))
-    gc.freeze()
 
     def send(request: bytes) -> str:
         pipe.send(answer={"request": b64encode(request).decode()})
