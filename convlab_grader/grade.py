@@ -79,6 +79,7 @@ def _files_beside(notebook: File, others: Sequence[File], master: Master) -> dic
         if file.is_module
         and file.place[:-1] == notebook.place[:-1]
         and notebook.runs[-1] in file.runs
+        if not notebook.is_before(file)
     }
     data = files_to_run_with(master)
     return modules | {str(path.relative_to(master.path.parent)): path for path in data}

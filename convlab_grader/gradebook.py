@@ -159,6 +159,7 @@ def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[
 
 def _other_work(row: Row, file: File, earned: float) -> Iterator[str]:
     """Say which files of other downloads, or that cannot be run, may be what should count."""
+    has_lost = earned < row.master.max_score
     has_penalty = not {PENALTY, DAILY_PENALTY}.isdisjoint(row.own | row.for_class)
     for other in (f for f in row.files if f.may_be_attempt and (f.cause or not f.time)):
         may_earn_more = other.kind is Kind.DAMAGED or other.master
@@ -168,7 +169,7 @@ def _other_work(row: Row, file: File, earned: float) -> Iterator[str]:
             if not other.is_before(file) and (other.digest != file.digest or has_penalty):
                 rival = f"{other.name}, which {other.cause}" if other.cause else other.name
                 yield f"{file.name} may be the older: another download has another {rival}"
-        elif other.cause and (not earned or (may_earn_more and earned < row.master.max_score)):
+        elif other.cause and has_lost and (not earned or may_earn_more or file.is_before(other)):
             yield f"{other.name} {other.cause}"
 
 

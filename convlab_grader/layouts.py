@@ -260,7 +260,8 @@ def _ask_if_unclear(notebooks: Sequence[File]) -> None:
     else:
         return
     raise ValueError(
-        f"The layout is ambiguous: {trouble}. Add --roster, or say where the student is in a path "
-        f'such as {"/".join(notebooks[0].place)}: --layout "{{student}}" takes its first name, '
-        '--layout "*/{student}" its second, and --layout "{student}_*" what comes before a _.'
+        f"The layout is ambiguous: {trouble}. Give a --roster that has the students' names, or say "
+        f"where the student is in a path such as {'/'.join(notebooks[0].place)}: "
+        '--layout "{student}" takes its first name, --layout "*/{student}" its second, and '
+        '--layout "{student}_*" what comes before a _.'
     )

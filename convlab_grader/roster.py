@@ -153,9 +153,13 @@ class Roster:
     def add_times(self, files: Sequence[File], due: Sequence[Master]) -> None:
         """Add the times and extensions that a Moodle worksheet gives, if it is in English."""
         masters = self.worksheet_assignments(files, due) if "status" in self.columns else []
+        used = {(file.sender, file.listed_time) for file in files if file.listed_time}
         for file in (file for file in files if file.master in masters):
             if people := self._on_worksheet(file.sender):
+                is_first = not file.listed_time
                 self._add_time(file, sorted(people, key=lambda person: person.row))
+                if is_first and (file.sender, file.listed_time) in used:  # for another notebook
+                    file.listed_time = None
 
     def _add_time(self, file: File, people: Sequence[Student]) -> None:
         statuses = [self.cell(person, "status") for person in people]

@@ -220,7 +220,7 @@ def test_every_uploaded_number_was_earned_or_given(grade_files, system):
 
 @pytest.mark.parametrize("system", SYSTEMS)
 def test_no_order_of_the_downloads_uploads_a_score_for_older_work(no_kernel, tmp_path, system):
-    """Three days' downloads are graded in any order, each saved over the one before."""
+    """Three days' downloads are graded in any order, each saved or copied over the one before."""
     numbers = 0
     for seed in range(4):
         rng, root = random.Random(f"{system} {seed}"), tmp_path / str(seed)
@@ -228,12 +228,14 @@ def test_no_order_of_the_downloads_uploads_a_score_for_older_work(no_kernel, tmp
         for day in 1, 2, 3:
             for author in rng.sample(course.authors, len(course.authors) // day):
                 course.hand_in(author, day, rng.choice(["", "", "", "cut"]))
-            date = rng.randint(1, 28)  # as after copying
-            days.append((zip_of(course.download(course.authors), date), course.roster()))
+            days.append((course.download(course.authors), course.roster()))
+        path = root / ("in.zip" if seed % 4 > 1 else "in")
         for download, roster in [days[0], *rng.sample(days, 3)][seed % 2 :]:
-            saved(root, {"in.zip": download, "r": roster, "m": "\n".join(course.marks)})
-            tables = "--roster", root / "r", "--marks", root / "m"
-            command("grade", root / "in.zip", "--out", root / "out", "--assignment=1", *tables)
+            saved(root, {"r": roster, "m": "\n".join(course.marks)})
+            words = ["--assignment=1", "--roster", root / "r", "--marks", root / "m"]
+            if system == "folders" and course.has_groups:  # else they may be sections
+                words.append("--layout={student}")
+            command("grade", saved(path, download), "--out", root / "out", *words)
         members = [author for author in course.authors for _ in author.members]
         for author, row in zip(members, read_upload(root / "out")[-len(members) :], strict=True):
             if row[-1]:

@@ -62,6 +62,21 @@ def test_a_notebook_that_could_not_be_run_may_earn_more_than_the_other(
     assert rows({"p.ipynb": other, "q.ipynb": earning(9)})[0][2] == status
 
 
+@pytest.mark.parametrize(("day", "status"), [(23, "graded"), (24, "graded"), (25, "needs review")])
+def test_code_from_a_later_attempt_is_neither_used_nor_ignored(
+    grade_files, monkeypatch, day, status
+):
+    def score(master, steps, folder, *rest, score=grade.score):
+        beside.update(path.name for path in folder.iterdir())
+        return score(master, steps, folder, *rest)
+
+    beside, name = set(), "HW_ann_attempt_2026-09-{}-21-26-05_{}".format
+    monkeypatch.setattr(grade, "score", score)
+    result = grade_files({name(24, "p.ipynb"): SEVEN, name(day, "helper.py"): "x = 1"})
+    assert result.outcomes == {"ann": ("7", status)}
+    assert ("helper.py" in beside) == (day <= 24)
+
+
 def test_a_notebook_past_the_size_limit_needs_review(grade_files, monkeypatch):
     monkeypatch.setattr(notebook, "LARGEST_NOTEBOOK_MB", 0.2)
     result = grade_files({f"ann/{FIRST}.ipynb": FULL + " " * 300_000})

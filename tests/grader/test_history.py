@@ -22,6 +22,10 @@ HEADER = "student,assignment,item,value,comment\n"
 ZEROS, ROSTER = f"{HEADER},,missing,0,\n", "ann\nbo\ncy\ndi"
 ON_TIME = {"ann/p.ipynb": earning(3), "bo/p.ipynb": earning(4), "di/scan.pdf": "%PDF"}
 CUT_ON_CANVAS = {"ann_1_11_p.ipynb": "{", "bo_2_13_p.ipynb": earning(4)}
+WORKSHEET = (
+    "Identifier,Full name,Status,Grade,Maximum Grade,Last modified (submission)\n"
+    "Participant 1,Ann,Submitted,,10,{} October 2026"
+)
 
 
 def page(result, student):
@@ -329,15 +333,23 @@ def test_a_classmates_equal_file_in_the_older_download_is_no_move(no_kernel, tmp
 
 @pytest.mark.parametrize("second", [3, 9], ids=["another download", "the same download"])
 def test_a_later_time_in_the_worksheet_may_be_another_files(grade_files, second):
-    worksheet = (
-        "Identifier,Full name,Status,Grade,Maximum Grade,Last modified (submission)\n"
-        "Participant 1,Ann,Submitted,,10,{} October 2026"
-    )
     result = None
     for day, score in (1, 9), (2, second), (2, second):
         files = {"Ann_1_assignsubmission_file/p.ipynb": earning(score)}
-        result = grade_files(files, roster=worksheet.format(day), after=result)
+        result = grade_files(files, roster=WORKSHEET.format(day), after=result)
     assert result.outcomes == {"Ann": (str(second), "needs review")}
+
+
+def test_a_resubmission_does_not_take_its_time_from_the_earlier_worksheet(grade_files):
+    marks, result = f"{HEADER},,deadline,2026-10-01\n,,late penalty,2\n", None
+    for day, score in (1, 3), (1, 9):
+        files = {"Ann_1_assignsubmission_file/p.ipynb": earning(score)}
+        result = grade_files(files, roster=WORKSHEET.format(day), marks=marks, after=result)
+    assert "was it on time?" in result.notes["Ann"]
+    result = grade_files(
+        files, roster=WORKSHEET.format(2), marks=f"{marks}Ann,,accept", after=result
+    )
+    assert result.outcomes == {"Ann": ("7", "graded")}
 
 
 def test_an_older_notebook_does_not_replace_a_newer_file_that_cannot_be_read(grade_files):
