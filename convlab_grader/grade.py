@@ -1,6 +1,5 @@
-"""Run and score notebooks: those that were handed in, or one's own."""
+"""Run and score the notebooks that were handed in, each in a folder of its own."""
 
-import re
 import shutil
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -13,19 +12,15 @@ from threading import Event
 from tqdm import tqdm
 
 from convlab_grader.contents import File
-from convlab_grader.editions import edition_of, hmac_seed
+from convlab_grader.editions import hmac_seed
 from convlab_grader.execute import Settings, Variation
 from convlab_grader.leaks import files_to_run_with
 from convlab_grader.ledger import Ledger, digest, software_digest
-from convlab_grader.notebook import Role, Unreadable, read_cells
+from convlab_grader.notebook import read_cells
 from convlab_grader.probe import proven_sandbox
-from convlab_grader.rebuild import rebuild, recognise
-from convlab_grader.score import BUSY, NOT_CHECKED, PASSED, Grade, score
+from convlab_grader.rebuild import rebuild
+from convlab_grader.score import BUSY, Grade, score
 from convlab_grader.source import Master
-
-# Of a wholly hidden test, a hand-out keeps at most comments, imports and some data.
-CHECKING = re.compile(r"(?i)assert|raise|check|test|verif|valid|score|grade|[=!<>]=")
-WORDING = re.compile(r"""(?m)#.*|^(import|from) .*|"[^"]*"|'[^']*'|\b\w+ *=(?!=)""")
 
 
 def grade_all(
@@ -98,32 +93,3 @@ def _grade_apart(
             return score(master, steps, Path(folder), settings, variation)
     except OSError as error:
         return Grade(doubts=[f"could not be run: {error}"])
-
-
-def grade_own(
-    notebook: Path, masters: Sequence[Master], settings: Settings
-) -> tuple[Master, Grade]:
-    """Score a notebook where it lies: by its master's tests, or by its own if they are others."""
-    try:
-        cells = read_cells(notebook)
-    except Unreadable as cause:
-        raise ValueError(f"{notebook} {cause}.") from None
-    master = own = Master(notebook.stem, notebook, cells, masters[0].course)
-    if original := recognise(cells, masters, notebook.name)[0]:
-        declares_others = original.is_public and own.declarations() and not own.is_public
-        if not (declares_others or edition_of(cells, original).has_other_tests):
-            master = original
-    if master is own and not own.with_role(Role.TEST):
-        raise ValueError(
-            f"{notebook} is not one of the assignments, and has no test cells. "
-            "If it is a teacher's own, name the folder of its master with --source."
-        )
-    if master is own and not all(cell.points >= 0 for cell in cells):
-        raise ValueError(f"{notebook} has a test whose points are not a number, 0 or more.")
-    variation = Variation(edition_of(cells, master).values)
-    grade = score(master, rebuild(master, cells), notebook.parent, settings, variation)
-    for index, test in enumerate(own.with_role(Role.TEST) if master is own else ()):
-        mark = grade.marks[index]
-        if mark.verdict == PASSED and not CHECKING.search(WORDING.sub("", test.source)):
-            grade.marks[index] = replace(mark, score=0, verdict=NOT_CHECKED)
-    return master, grade

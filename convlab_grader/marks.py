@@ -40,6 +40,8 @@ def follow_marks(
         value, works = _value(line, item, master), [row.work for row in theirs]
         if line.value.startswith(WORK):
             works = [work for work in works if line.names(work)]
+        elif item == HANDED_IN and not line.student:  # a second line is for what came since
+            works = [row.work for row in theirs if (row, item, rank) not in first] or works
         seen = history.seen_by(line.identity(master), master, works, is_now=item == HANDED_IN)
         is_for_any_work = item in POLICIES or (not line.student and item != HANDED_IN)
         for row in theirs:

@@ -31,10 +31,6 @@ ENVIRONMENT = {
 }
 
 
-class NoKernel(OSError):
-    """Python did not start, so nothing can be said about the notebook."""
-
-
 @dataclass(frozen=True)
 class Sandbox:
     """What a confined process gets besides its folder."""
@@ -80,7 +76,7 @@ class Process:
         self.pid, self.pipe = self._child.pid, Pipe(self._child.stdout, self._child.stdin)
 
     def start(self, program: str, **arguments: Any) -> None:
-        """Have the worker load a program, and wait until it is confined."""
+        """Have the worker load a program, and wait until it is confined. Else raise OSError."""
         rules = self._sandbox and {
             "readable": list(map(str, self._sandbox.readable)),
             "writable": [self._home],
@@ -92,7 +88,7 @@ class Process:
         except (OSError, ValueError):
             error = "Python ended as it started"
         if error:
-            raise NoKernel(error)
+            raise OSError(error)
 
     def usage(self) -> list[Usage]:
         """Measure the worker and each process that it started, even if that has lost its parent."""

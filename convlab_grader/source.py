@@ -1,7 +1,7 @@
 """The teacher's notebooks, the masters: SOURCE/<assignment>/<name>.ipynb, as in nbgrader."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -54,14 +54,9 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
 
-def files_under(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()):
-        if is_clutter(path.name):
-            continue
-        if path.is_file():
-            yield path
-        elif path.is_dir() and not path.is_symlink():
-            yield from files_under(path)
+def files_under(folder: Path) -> list[Path]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if not any(map(is_clutter, path.relative_to(folder).parts))]
 
 
 def load_masters(source: Path, course: Course) -> list[Master]:

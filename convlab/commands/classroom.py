@@ -191,8 +191,7 @@ def _release(arguments: Namespace) -> None:
 def _check(arguments: Namespace) -> None:
     from convlab.classroom.course import masters_in
     from convlab_grader.execute import Settings
-    from convlab_grader.grade import grade_own
-    from convlab_grader.report import score_text
+    from convlab_grader.own_work import grade_own, score_text
 
     masters = masters_in(arguments.source)
     settings = Settings(arguments.timeout, arguments.memory, confined=False)

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> None:
 
 def score(notebook: str | os.PathLike[str] | None = None) -> None:
     """Print the score of a saved assignment: by default, of the notebook that calls this."""
-    from convlab_grader.report import score_text
+    from convlab_grader.own_work import score_text
 
     if BEING_SCORED in os.environ:
         return
@@ -149,7 +149,7 @@ def _masters() -> list["Master"]:
 
 def _grade(path: Path) -> tuple["Master", "Grade"]:
     from convlab_grader.execute import Settings
-    from convlab_grader.grade import grade_own
+    from convlab_grader.own_work import grade_own
 
     settings = Settings(SECONDS_PER_CELL, MEGABYTES, confined=False)
     return grade_own(path.resolve(), _masters(), settings)

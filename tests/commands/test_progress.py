@@ -50,7 +50,7 @@ def test_scores_are_the_best_copys_and_are_remembered_until_it_changes(course, c
     assert re.search(rf"{SIXTH} +(\d+) of \1 +done \(me.ipynb\)", table)
     assert "Next: lesson 07" in table
 
-    with patch("convlab_grader.grade.grade_own", side_effect=AssertionError):
+    with patch("convlab_grader.own_work.grade_own", side_effect=AssertionError):
         progress(course)
     assert capsys.readouterr().out == table
 

@@ -10,7 +10,7 @@ import pytest
 from convlab.classroom.course import masters_in
 from convlab_grader import execute
 from convlab_grader.execute import Settings
-from convlab_grader.grade import grade_own
+from convlab_grader.own_work import grade_own
 from tests.grader.submissions import (
     Notebook,
     code,

@@ -110,6 +110,12 @@ def test_of_timed_attempts_the_best_counts_with_no_doubt_if_it_is_last(
     assert grade_files(files).outcomes == {"Ann Roe": ("9", status)}
 
 
+def test_blackboards_receipt_gives_the_name_for_a_roster_with_no_logins(grade_files):
+    start = "Part_A_jd_7_attempt_2026-09-24-21-26-05"
+    files = scored(f"{start}_p.ipynb") | {f"{start}.txt": "Name: Jane Doe (jd_7)\nAssignment: A"}
+    assert grade_files(files, roster="Jane Doe").uploaded[1] == ["Jane Doe", "1"]
+
+
 def test_a_gradescope_export_gives_a_teams_score_to_each_member(grade_files):
     names = """
 submission_1:

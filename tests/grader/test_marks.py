@@ -88,6 +88,10 @@ def test_a_deadline_with_no_time_is_a_question_and_the_answer_covers_no_later_wo
     grade_files({"ann.ipynb": earning(8), "bo.ipynb": earning(7)}, marks=marks, after=first)
     result = grade_files({"cy.ipynb": earning(6)}, marks=marks, after=first)
     assert [row["status"] for row in result.rows] == ["graded", "graded", "needs review"]
+    marks += "\n,,handed in,2026-10-03\n,,late penalty per day,1"
+    for _ in range(2):
+        result = grade_files({"cy.ipynb": earning(6)}, marks=marks, after=first)
+        assert list(result.outcomes.values()) == [(score, "graded") for score in "874"]
 
 
 @pytest.mark.parametrize(
@@ -195,6 +199,7 @@ def test_work_is_given_to_its_owner(grade_files):
         (",,deadline,2026-10-01+02:00", "is not a date and time"),
         (",,deadline,2026-10-01 23:59 AoE", "is not a date and time"),
         ("Ann,,belongs to,Bo\nAnn,,belongs to,Cy", "row 3: it has an owner already"),
+        (",,handed in,2026-10-01\n,,handed in,2026-10-02", "row 3: row 2 gives another value"),
         (",,group work,maybe", "yes or no"),
         ("Ann,1,total,5\nAnn,1,total,6", "row 3: row 2 gives another value"),
         (",,deadline,01/10/2026 23:59", "more than one day"),
