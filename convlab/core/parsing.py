@@ -187,11 +187,16 @@ def window_spec(
 
 
 def check_output_gradient(spec: ConvSpec, dy_shape: Shape, plain: bool) -> None:
-    expected = (spec.P, spec.Q) if plain else spec.output_shape
-    if dy_shape != expected:
-        letters = "PQ" if plain else spec.layout.translate(str.maketrans("CHW", "KPQ"))
+    if plain:
+        check_dy(dy_shape, (spec.P, spec.Q), "PQ")
+    else:
+        check_dy(dy_shape, spec.output_shape, spec.layout.replace("C", "K").replace("HW", "PQ"))
+
+
+def check_dy(shape: Shape, expected: Shape, letters: str) -> None:
+    if shape != expected:
         raise ShapeError(
-            f"dy has shape {dy_shape}, but with these settings the convolution's output is "
+            f"dy has shape {shape}, but with these settings the convolution's output is "
             f"{name_axes(expected, letters)}. dy holds one number for each output: pass the "
             "stride, padding, dilation and layout of the forward call."
         )

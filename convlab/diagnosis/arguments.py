@@ -12,11 +12,11 @@ from convlab.core.arrays import as_array, to_numpy
 from convlab.core.dtypes import result_dtype
 from convlab.core.errors import ShapeError
 from convlab.core.layouts import Array, Shape, reorder
-from convlab.core.parsing import check_bias
+from convlab.core.parsing import check_bias, check_dy
 from convlab.core.settings import parse_layouts
 from convlab.diagnosis import files
 from convlab.diagnosis.advice import CodeWriter
-from convlab.diagnosis.call import Call, check_gradient
+from convlab.diagnosis.call import Call
 from convlab.diagnosis.case import Case, Given
 from convlab.diagnosis.epilogue import Epilogue
 from convlab.diagnosis.files import Dump, File
@@ -86,7 +86,8 @@ def make_case(
         )
     names = [held.name for held in spec.arrays[:2]]
     if "dy" in arrays:
-        check_gradient(spec, arrays["dy"].shape)
+        (held,) = (each for each in spec.arrays if each.name == "dy")
+        check_dy(arrays["dy"].shape, held.shape((spec.N, spec.K, *spec.output)), held.letters())
     elif "bias" in arrays:
         check_bias(arrays["bias"], spec.arrays[2].axes[1], spec.planes[1])
         names.append("bias")

@@ -8,7 +8,7 @@ import numpy as np
 
 from convlab.core.borders import check_padding_mode
 from convlab.core.errors import ShapeError
-from convlab.core.layouts import AXES, Shape, name_axes
+from convlab.core.layouts import AXES, Shape
 from convlab.core.parsing import Convolution, parse_convolution, parse_transposed
 from convlab.core.settings import parse_padding
 from convlab.core.spec import Operation, span
@@ -123,16 +123,6 @@ class Call(NamedTuple):
         spans = tuple(map(span, parsed.taps, parsed.dilation))
         padding = parse_padding(name, image, spans, parsed.stride)
         return parsed._replace(image=image, padding=padding)
-
-
-def check_gradient(spec: Geometry, dy: Shape) -> None:
-    (held,) = (each for each in spec.arrays if each.name == "dy")
-    if dy != (expected := held.shape((spec.N, spec.K, *spec.output))):
-        raise ShapeError(
-            f"dy has shape {dy}, but with these settings the convolution's output is "
-            f"{name_axes(expected, held.letters())}. dy holds one number for each output: pass "
-            "the stride, padding, dilation and layout of the forward call."
-        )
 
 
 def _check_limits(spec: Geometry) -> None:

@@ -11,7 +11,7 @@ from convlab.diagnosis.call import Call
 from convlab.diagnosis.files import File
 from convlab.diagnosis.porting.compare import diagnose_model, is_onnx
 from convlab.diagnosis.result import Diagnosis
-from convlab.diagnosis.verdict import judge, with_layer
+from convlab.diagnosis.verdict import first_verdict, with_layer
 from convlab.quantized import Quantized
 
 Operand: TypeAlias = ArrayLike | Quantized | PathLike[str] | File
@@ -64,5 +64,5 @@ def diagnose(
         return diagnose_model(w, x, got)
     if is_module(w):
         values, call, epilogue = with_layer(values, call)
-        return judge(values, call, True, epilogue)
-    return judge(values, call)
+        return first_verdict(values, call, True, epilogue)
+    return first_verdict(values, call)

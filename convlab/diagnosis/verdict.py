@@ -56,7 +56,7 @@ def with_layer(values: dict[str, Any], call: Call) -> tuple[dict[str, Any], Call
     return values, call, Epilogue(low=0) if has_relu else None
 
 
-def judge(
+def first_verdict(
     values: dict[str, Any],
     call: Call,
     has_channels: bool = False,

@@ -18,7 +18,7 @@ from convlab.diagnosis.porting.replay import replayed
 from convlab.diagnosis.porting.stretch import Stretch
 from convlab.diagnosis.precision import largest
 from convlab.diagnosis.result import Diagnosis
-from convlab.diagnosis.verdict import judge, with_layer
+from convlab.diagnosis.verdict import first_verdict, with_layer
 from convlab.quantized import Quantized
 
 
@@ -55,7 +55,7 @@ def diagnose_layer(
             if "layer" in node.settings and is_convolution:
                 operands["w"] = node.settings["layer"]
                 operands, call, epilogue = with_layer(operands, call)
-            diagnosis = judge(operands, call, True, epilogue, noise, is_suspect=True)
+            diagnosis = first_verdict(operands, call, True, epilogue, noise, is_suspect=True)
             if not is_convolution and re.search(r"\b[xw]\b", diagnosis.text):
                 note = f"Here x is the model's {stretch.label(start)}, and w is 1."
                 diagnosis = replace(diagnosis, _notes=(*diagnosis._notes, note))
