@@ -22,7 +22,7 @@ class NotConfined(OSError):
 
 def proven_sandbox(masters: Sequence[Master]) -> Sandbox:
     """Return the sandbox for these masters' notebooks. Raise if it does not hold."""
-    import matplotlib.font_manager  # this lists the fonts once, for all who draw something
+    import matplotlib.pyplot  # its fonts are listed and its code compiled once, for all who draw
 
     hidden = [path for m in masters for path in (m.path.parents[1], *m.course.private_folders())]
     packages = masters[0].course.packages()
