@@ -90,9 +90,8 @@ def _without_notebook(row: Row) -> None:
 
 
 def _with_notebooks(row: Row, whole_class: Sequence[Row], model: Grade, secret: str | None) -> None:
-    has_due_date = any(file.is_late for each in whole_class for file in each.files)
     attempts = [
-        _Attempt(file, _marked(row, file.grade), lateness(row, file, has_due_date))
+        _Attempt(file, _marked(row, file.grade), lateness(row, file, whole_class))
         for file in row.notebooks
         if file.grade
     ]

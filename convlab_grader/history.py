@@ -1,6 +1,7 @@
 """What a results folder remembers: all that was handed in, and what each line of marks was for."""
 
 import json
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
@@ -11,7 +12,7 @@ from convlab_grader.contents import File, Kind, Sender, identify
 from convlab_grader.files import write_whole
 from convlab_grader.source import Master
 
-VERSION, INDEX = 3, "index.json"
+VERSION, INDEX = 4, "index.json"
 REMOVED = "is no longer in the download"
 TIMES = "time", "listed_time", "extension"
 SAVED = "place", "kind", "digest", "may_be_for", "owner_doubt", "name", "is_late", "runs", *TIMES
@@ -28,37 +29,46 @@ class History:
     files: list[dict[str, Any]] = field(default_factory=list)
     shown: dict[str, Doubts] = field(default_factory=dict)  # by each assignment's last finished run
     lines: dict[str, Doubts] = field(default_factory=dict)  # as shown when each line was written
-    given: dict[str, list[str]] = field(default_factory=dict)  # each `belongs to` line's digests
+    claims: dict[str, list[str]] = field(default_factory=dict)  # digests or works, by line
     marks_file: str = ""  # the last run's, unless that was the default
 
     def add(self, new: Sequence[File], earlier: Sequence[File], download: Path) -> list[File]:
         """Return a download's files, and the earlier ones that it lacks."""
         self.downloads.append(str(download.resolve()))
-        known = {key: file for file in earlier for key in _identities(file)}
-        same = {file: {known[key] for key in _identities(file) if key in known} for file in new}
+        same = _match_to_earlier(new, earlier)
         for file in new:
             file.runs = sorted({len(self.downloads)}.union(*(old.runs for old in same[file])))
             for old in (old for old in same[file] if old.listed_time):  # by an earlier worksheet
                 file.listed_time, file.extension = old.listed_time, old.extension
                 file.is_late = old.is_late
-        now = {key for file in new for key in _identities(file)}
-        kept = [file for file in earlier if now.isdisjoint(_identities(file))]
-        kept = [old for old in kept if old.master or not _is_read_anew(old, new)]
+
+        # A file that comes again, such as a helper, stays for the assignments that are not due now.
+        not_due = {old.master.name for old in earlier if old.master}
+        not_due -= {name for file in new for name in file.may_be_for}
+        came_again = {old for olds in same.values() for old in olds}
+        for old in came_again:
+            old.may_be_for = [name for name in old.may_be_for if name in not_due]
+        kept = [old for old in earlier if old not in came_again or old.may_be_for]
 
         # The teacher may have mended an earlier download, by moving or deleting files.
         added = [file for file in new if file.is_work and not same[file]]
-        digests, senders = {file.digest for file in added}, {file.sender for file in added}
-        again = {(old.runs[-1], file.master) for file in new if file.master for old in same[file]}
+        senders = {file.sender for file in added}
+        again = {(old.runs[-1], old.master) for old in came_again if old.master}
         for run, master in again:
-            lacking = [file for file in kept if file.runs[-1] == run and file.is_for(master)]
             is_in_place = self.downloads[run - 1] == self.downloads[-1]
-            is_rearranged = all(file.digest in digests for file in lacking if file.master)
-            for file in lacking if is_in_place or is_rearranged else ():
-                file.doubts += () if REMOVED in file.doubts else (REMOVED,)
-                was_moved = file.digest in digests and file.sender not in senders
-                if is_in_place and (was_moved or not file.is_work):
-                    kept.remove(file)
+            for old in [old for old in kept if old.runs[-1] == run and old.is_for(master)]:
+                was_moved = any(f.digest == old.digest and f.sender != old.sender for f in added)
+                if is_in_place and (not old.is_work or (was_moved and old.sender not in senders)):
+                    kept.remove(old)
+                elif (is_in_place or was_moved) and REMOVED not in old.doubts:
+                    old.doubts += (REMOVED,)
         return [*new, *kept]
+
+    def claim(self, line: str, lines: Iterable[str], choices: Sequence[str]) -> list[str]:
+        """Return what a line is about. A new one gets the choices that none of `lines` has."""
+        taken = {each for other in lines for each in self.claims.get(other, ())}
+        free = [each for each in choices if each not in taken]
+        return self.claims.setdefault(line, free or list(choices))
 
     def seen_by(self, line: str, master: Master, works: Iterable[str], is_now: bool) -> Doubts:
         """Return the work that a line of marks is for, and the doubts that its writer had seen.
@@ -122,17 +132,20 @@ def _read(record: dict[str, Any], folder: Path, masters: Sequence[Master]) -> Fi
     return file
 
 
-def _identities(file: File) -> list[Hashable]:
-    """A file is the same if it lies in the same place, or its sender sent it at the same time."""
-    is_punctual = file.is_late is False  # only a file's name says so, and never a worksheet
-    by_sender = file.sender, file.digest, file.time, is_punctual, *file.may_be_for
-    return [(file.place, file.digest, file.master, *file.may_be_for), by_sender]
+def _match_to_earlier(new: Sequence[File], earlier: Sequence[File]) -> dict[File, set[File]]:
+    """Find each file's earlier records: in the same place, or sent by the same at the same time."""
 
+    def as_sent(file: File) -> Hashable:
+        is_punctual = file.is_late is False  # only a file's name says so, and never a worksheet
+        return file.sender, file.digest, file.time, is_punctual, *file.may_be_for
 
-def _is_read_anew(old: File, new: Sequence[File]) -> bool:
-    """Whether a file that was not graded is there again, as a notebook or for more assignments."""
-    return any(
-        file.master or set(file.may_be_for) >= set(old.may_be_for)
+    known: dict[Hashable, set[File]] = defaultdict(set)
+    for old in earlier:
+        known[old.place, old.digest, old.master].add(old)
+        known[as_sent(old)].add(old)
+    return {
+        file: known[file.place, file.digest, file.master]
+        | known[file.place, file.digest, None]  # it was not graded then
+        | known[as_sent(file)]
         for file in new
-        if (file.place, file.digest) == (old.place, old.digest)
-    )
+    }

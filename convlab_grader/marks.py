@@ -14,6 +14,7 @@ from convlab_grader.marks_file import (
     TOTAL,
     WHOSE,
     MarkLine,
+    by_key,
     students_called,
 )
 from convlab_grader.names import group_key, words
@@ -28,8 +29,9 @@ def follow_marks(
     lines: Sequence[MarkLine], rows: Sequence[Row], due: Sequence[Master], history: History
 ) -> None:
     """Fill in the rows, and raise at a line that cannot be followed."""
+    batches = _batches(lines, rows, history)
     entries = [
-        (*_rows_meant(line, rows, master), line, master, item)
+        (*_rows_meant(line, batches.get(line.row, rows), master), line, master, item)
         for line in lines
         for master, item in _subjects(line, due).items()
     ]
@@ -40,13 +42,10 @@ def follow_marks(
         value, works = _value(line, item, master), [row.work for row in theirs]
         if line.value.startswith(WORK):
             works = [work for work in works if line.names(work)]
-        elif item == HANDED_IN and not line.student:  # a second line is for what came since
-            works = [row.work for row in theirs if (row, item, rank) not in first] or works
         seen = history.seen_by(line.identity(master), master, works, is_now=item == HANDED_IN)
-        is_for_any_work = item in POLICIES or (not line.student and item != HANDED_IN)
         for row in theirs:
-            if not (is_for_any_work or row.work in seen or (line.student and row in confirmed)):
-                row.outdated += [line.row] if line.student else []
+            if line.student and not (item in POLICIES or row.work in seen or row in confirmed):
+                row.outdated.append(line.row)
                 continue
             if line.comment and (line.student or item not in FOR_ALL):
                 row.comments["" if item in ITEMS else item].append(line.comment)
@@ -57,6 +56,19 @@ def follow_marks(
                 if before != value:
                     raise line.error(f"row {other} gives another value for the same thing")
                 (row.own if line.student else row.for_class)[item] = value
+
+
+def _batches(
+    lines: Sequence[MarkLine], rows: Sequence[Row], history: History
+) -> dict[int, list[Row]]:
+    """Find the rows of each `handed in` line for the class: the work that had no such line yet."""
+    stated = by_key(line for line in lines if line.item == HANDED_IN and not line.student)
+    batches = {}
+    for key, line in stated.items():
+        works = [row.work for row in rows if row.master in line.masters and row.work]
+        claimed = history.claim(key, stated, works) if works and line.value else []
+        batches[line.row] = [row for row in rows if row.work in claimed]
+    return batches
 
 
 def _subjects(line: MarkLine, due: Sequence[Master]) -> dict[Master, str]:

@@ -1,7 +1,8 @@
 """Read the lines of the teacher's own file, marks.csv. convlab starts it, and never changes it."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -55,6 +56,16 @@ class MarkLine:
         names = names or get_close_matches(name, [each.name for each in students], cutoff=0)
         trouble = "fits several students" if found else "is nobody in this class"
         raise self.error(f"{name!r} {trouble}. Is it {' or '.join(names)}")
+
+
+def by_key(lines: Iterable[MarkLine]) -> dict[str, MarkLine]:
+    """Give each line a key that lasts from run to run. A repeated line is a new one."""
+    found, repeats = {}, Counter[str]()
+    for line in lines:
+        identity = line.identity(line.masters[0])
+        repeats[identity] += 1
+        found[f"{identity} {repeats[identity]}"] = line
+    return found
 
 
 def students_called(name: str, students: Sequence[Student]) -> list[Student]:

@@ -6,7 +6,14 @@ from collections.abc import Sequence
 from convlab_grader.contents import File
 from convlab_grader.history import History
 from convlab_grader.layouts import CANVAS
-from convlab_grader.marks_file import BELONGS_TO, GROUP, GROUP_WORK, MarkLine, students_called
+from convlab_grader.marks_file import (
+    BELONGS_TO,
+    GROUP,
+    GROUP_WORK,
+    MarkLine,
+    by_key,
+    students_called,
+)
 from convlab_grader.names import group_key, key
 from convlab_grader.source import Master
 from convlab_grader.students import Student, in_order
@@ -55,18 +62,15 @@ def _person(line: MarkLine, name: str, students: list[Student]) -> Student:
 
 
 def _reassign(students: list[Student], lines: Sequence[MarkLine], history: History) -> None:
-    """Move the files all at once, so that two students can swap."""
+    """Give each line's files to their owner, all at once, so that two students can swap."""
     owners: dict[File, Student] = {}
-    # Each line is for the files that were there when it was written. It may be written twice.
-    identities = [line.identity(line.masters[0]) for line in lines]
-    keys = [f"{each} {identities[:index].count(each)}" for index, each in enumerate(identities)]
-    taken = {digest for each in keys for digest in history.given.get(each, ())}
-    for line, its_key in zip(lines, keys, strict=True):
+    stated = by_key(lines)
+    for line_key, line in stated.items():
         is_nobodys = line.value.lower() == NOBODY
         owner = Student(NOBODY) if is_nobodys else _person(line, line.value, students)
         holder, files = _files_meant(line, students)
-        digests = [file.digest for file in files]
-        then = history.given.setdefault(its_key, [d for d in digests if d not in taken] or digests)
+        # It is for the files that were there when it was written.
+        then = history.claim(line_key, stated, [file.digest for file in files])
         if holder.row and holder is not owner:  # what they send later is their own
             files = [file for file in files if file.digest in then]
             owner.questions |= dict.fromkeys(line.masters, f"see row {line.row} of your marks")

@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
@@ -65,11 +65,8 @@ class Lateness:
     doubt: str = ""
 
 
-def lateness(row: Row, file: File, has_due_date: bool) -> Lateness:
-    """Work out how late a notebook is, and what that costs. What cannot be known is a question.
-
-    `has_due_date` is whether the course system marked any file late. If not, it may have none.
-    """
+def lateness(row: Row, file: File, whole_class: Sequence[Row]) -> Lateness:
+    """Work out how late a notebook is, and what that costs. What cannot be known is a question."""
     own, for_class = row.own.get(DEADLINE), row.for_class.get(DEADLINE)
     extension = own or file.extension
     deadline = own or max(filter(None, [file.extension, for_class]), default=None)
@@ -82,8 +79,12 @@ def lateness(row: Row, file: File, has_due_date: bool) -> Lateness:
     latest = [each for each in notebooks if not each.time and each.is_late is not False]
     latest = latest or [each for each in notebooks if not any(map(each.is_before, notebooks))]
     stated = row.own.get(HANDED_IN) if file in latest else None
+    # If the course system marked no file late, it may have no due date.
+    has_due_date = any(other.is_late for each in whole_class for other in each.files)
     is_unknown = file.is_late is None or bool(deadline and not has_due_date)
-    time = stated or sent or (row.for_class.get(HANDED_IN) if is_unknown else None)
+    time = stated or sent
+    if is_unknown and deadline and not time:
+        time = _batch_time(row, file, whole_class, deadline)
 
     if deadline and time:
         days = math.ceil((time - deadline) / timedelta(days=1))
@@ -103,3 +104,13 @@ def lateness(row: Row, file: File, has_due_date: bool) -> Lateness:
     if is_unknown and (own or for_class or once or daily) and not is_waived:
         return Lateness(doubt=f"was it on time? {needed}")
     return Lateness()
+
+
+def _batch_time(
+    row: Row, file: File, whole_class: Sequence[Row], deadline: datetime
+) -> datetime | None:
+    """Return the class's `handed in` time. It makes no file late that came before the batch."""
+    time = row.for_class.get(HANDED_IN)
+    batch = [each for each in whole_class if each.for_class.get(HANDED_IN) == time]
+    came_before = any(f.runs[0] > file.runs[0] for each in batch for f in each.files if f.is_work)
+    return None if time and time > deadline and came_before else time

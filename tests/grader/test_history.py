@@ -7,6 +7,7 @@ import shutil
 import pytest
 from filelock import FileLock
 
+from convlab_grader import grade
 from tests.grader.submissions import (
     FIRST,
     SECOND,
@@ -118,9 +119,12 @@ def test_a_download_that_was_mended_in_place_counts_as_it_is_now(no_kernel, tmp_
     assert [row["student"] for row in read_grades(tmp_path / "out")] == ["ann", "jane"]
 
 
-def test_work_moved_to_its_owner_in_a_copy_of_the_download_earns_its_sender_nothing(grade_files):
+@pytest.mark.parametrize("left_out", [{}, {"di/p.ipynb": earning(5)}], ids=["whole", "in part"])
+def test_work_moved_to_its_owner_in_a_copy_of_the_download_earns_its_sender_nothing(
+    grade_files, left_out
+):
     mended = {name.replace("ann", "cy"): content for name, content in ON_TIME.items()}
-    result = grade_files(mended, form="", roster=ROSTER, after=grade_files(ON_TIME))
+    result = grade_files(mended, form="", roster=ROSTER, after=grade_files(ON_TIME | left_out))
     assert result.uploaded[1:4] == [["ann", ""], ["bo", "4"], ["cy", "3"]]
 
 
@@ -134,6 +138,33 @@ def test_a_helper_that_comes_again_next_week_leaves_last_weeks_marks(grade_files
             ("9", "graded"),
             ("7", "graded"),
         ]
+
+
+@pytest.mark.parametrize(
+    "runs",
+    [[("12", ""), ("12", "1")], [("1", ""), ("2", "12")], [("1", ""), ("2", ""), ("1", "")]],
+    ids=["then one alone", "then both are due", "last week's again"],
+)
+def test_a_helper_stays_with_its_notebook_whichever_assignments_are_named(
+    grade_files, monkeypatch, runs
+):
+    def score(master, steps, folder, *rest, score=grade.score):
+        if any("# earns 3" in step.source for step in steps):
+            assert (folder / "helper.py").exists()
+        return score(master, steps, folder, *rest)
+
+    monkeypatch.setattr(grade, "score", score)
+    notebooks, result = {"1": earning(3), "2": earning(3, SECOND)}, None
+    for sent, named in runs:
+        files = {f"ann/{n}.ipynb": notebooks[n] for n in sent} | {"ann/helper.py": "x = 1"}
+        result = grade_files(files, *(f"--assignment={n}" for n in named), after=result)
+    assert {row["status"] for row in result.rows} == {"graded"}
+
+
+def test_a_run_for_the_wrong_assignment_leaves_no_rows_behind(grade_files):
+    first = grade_files(ON_TIME)
+    grade_files(ON_TIME, "--assignment=2", after=first)
+    assert grade_files(ON_TIME, after=first).rows == first.rows
 
 
 def test_an_upload_is_there_only_after_a_finished_run(grade_files, monkeypatch):
@@ -372,8 +403,10 @@ def test_accepting_a_notebook_does_not_accept_the_one_that_it_replaced(grade_fil
 
 def test_last_weeks_notebook_sent_again_by_mistake_still_counts_for_last_week(grade_files):
     week2 = {f"{name}/p.ipynb": earning(7, SECOND) for name in ("bo", "cy", "di")}
-    result = grade_files(week2 | {"ann/p.ipynb": earning(3)}, after=grade_files(ON_TIME))
-    assert (result.scores["ann", "01"], result.scores["ann", "02"]) == ("3", "")
+    result = grade_files(ON_TIME)
+    for files in week2 | {"ann/p.ipynb": earning(3)}, ON_TIME:
+        result = grade_files(files, after=result)
+        assert (result.scores["ann", "01"], result.scores["ann", "02"]) == ("3", "")
 
 
 def test_a_file_marked_late_is_newer_than_one_that_is_not(grade_files):

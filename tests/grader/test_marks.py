@@ -245,3 +245,57 @@ def test_an_extension_in_moodle_never_shortens_the_classs_deadline(grade_files):
     marks = f"{HEADER},,deadline,2026-10-05\n,,late penalty,2"
     files = {"Ann_1_assignsubmission_file/p.ipynb": earning(8)}
     assert grade_files(files, roster=worksheet, marks=marks).outcomes == {"Ann": ("8", "graded")}
+
+
+PUNCTUAL = {"ann/p.ipynb": earning(8), "bo/p.ipynb": earning(7)}
+BATCHES = f"{HEADER},,deadline,2026-10-01\n,,late penalty,2\n"
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ",,handed in,2026-10-01\n,01,handed in,2026-10-03",
+        ",,handed in,2026-10-03\n,,handed in,2026-10-01",
+    ],
+    ids=["names the assignment", "stands above"],
+)
+def test_the_next_batchs_time_is_not_that_of_the_first(grade_files, lines):
+    first = grade_files(PUNCTUAL, marks=f"{BATCHES},,handed in,2026-10-01")
+    for marks in lines, lines.replace("10-01", "09-30"):  # and then a typo is mended
+        result = grade_files({"cy/p.ipynb": earning(6)}, marks=BATCHES + marks, after=first)
+        assert list(result.outcomes.values()) == [(score, "graded") for score in "874"]
+
+
+@pytest.mark.parametrize("name", ["report.pdf", "q.ipynb", "helper.py"])
+def test_a_file_in_the_next_batch_does_not_make_the_earlier_notebook_late(grade_files, name):
+    marks = f"{BATCHES},,handed in,2026-10-01\n"
+    first = grade_files(PUNCTUAL, marks=marks)
+    marks += ",,handed in,2026-10-03"
+    added = {f"ann/{name}": earning("8.0") if name == "q.ipynb" else "x = 1"}
+    result = grade_files(PUNCTUAL | added, marks=marks, after=first)
+    assert result.outcomes == {"ann": ("8", "needs review"), "bo": ("7", "graded")}
+
+
+def test_a_time_that_is_changed_to_the_next_batchs_makes_only_that_batch_late(grade_files):
+    first = grade_files(PUNCTUAL, marks=f"{BATCHES},,handed in,2026-10-01")
+    marks = f"{BATCHES},,handed in,2026-10-03"
+    result = grade_files({"cy/p.ipynb": earning(6)}, marks=marks, after=first)
+    assert list(result.outcomes.values()) == [
+        ("8", "needs review"),
+        ("7", "needs review"),
+        ("4", "graded"),
+    ]
+
+
+def test_last_weeks_time_is_not_that_of_next_weeks_files(grade_files):
+    marks = f"{HEADER},,handed in,2026-10-01\n,02,deadline,2026-10-08"
+    week2 = {name: earning(5, SECOND) for name in PUNCTUAL}
+    result = grade_files(week2, marks=marks, after=grade_files(PUNCTUAL, marks=marks))
+    assert [row["status"] for row in result.rows] == ["graded", "needs review"] * 2
+
+
+def test_the_time_for_one_assignment_counts_before_that_for_all(grade_files):
+    result = grade_files(
+        PUNCTUAL, marks=f"{BATCHES},01,handed in,2026-10-03\n,,handed in,2026-10-01"
+    )
+    assert result.outcomes == {"ann": ("6", "graded"), "bo": ("5", "graded")}
