@@ -5,8 +5,9 @@ import os
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,16 +21,26 @@ class NotConfined(OSError):
     """Students' code would run with the teacher's rights, so none was run."""
 
 
+def _readable(masters: Sequence[Master]) -> list[Path]:
+    hidden = [path for m in masters for path in (m.path.parents[1], *m.course.private_folders())]
+    return python_files(masters[0].course.packages(), hidden)
+
+
+def refuse_readable(paths: Iterable[Path], masters: Sequence[Master]) -> None:
+    """Raise if one of the teacher's files lies where the sandbox lets a notebook read it."""
+    for path, folder in product(paths, _readable(masters)):
+        if path.resolve().is_relative_to(folder):
+            raise ValueError(f"{path} lies in {folder}, which students' code can read. Move it.")
+
+
 def proven_sandbox(masters: Sequence[Master]) -> Sandbox:
     """Return the sandbox for these masters' notebooks. Raise if it does not hold."""
     import matplotlib.pyplot  # its fonts are listed and its code compiled once, for all who draw
 
-    hidden = [path for m in masters for path in (m.path.parents[1], *m.course.private_folders())]
-    packages = masters[0].course.packages()
-    for package in packages:  # a confined process cannot keep what it compiles
+    for package in masters[0].course.packages():  # a confined process cannot keep what it compiles
         compileall.compile_dir(package, quiet=2)
     fonts = list(Path(matplotlib.get_cachedir()).glob("fontlist*.json"))
-    sandbox = Sandbox(python_files(packages, hidden), fonts)
+    sandbox = Sandbox(_readable(masters), fonts)
     with (
         TemporaryDirectory() as outside,
         socket.create_server(("127.0.0.1", 0)) as server,

@@ -21,6 +21,7 @@ from convlab_grader.marks import follow_marks
 from convlab_grader.marks_file import MISSING, MarkLine, blank_marks, read_marks
 from convlab_grader.names import chosen, key
 from convlab_grader.owners import settle_owners
+from convlab_grader.probe import refuse_readable
 from convlab_grader.results import EXCEL, FILES, GRADES, earlier_scores, write_results
 from convlab_grader.roster_formats import read_roster
 from convlab_grader.rows import Row
@@ -55,6 +56,10 @@ class Grading:
             raise ValueError(f"{own} is replaced by every run. Copy it, and pass the copy.")
         if self.column and not self.roster:
             raise ValueError("--column names a column of the roster, so it needs --roster.")
+        if settings.confined:
+            refuse_readable(
+                filter(None, [self.submissions, self.out, self.roster, self.marks]), masters
+            )
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(TemporaryDirectory()))
             if not self.dry_run:

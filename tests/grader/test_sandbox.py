@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
+from convlab.classroom.course import ConvlabCourse
 from convlab.core.folders import folder
 from convlab_grader import probe, process
 from tests.grader.submissions import (
@@ -246,3 +247,17 @@ def test_a_hidden_folder_inside_a_package_is_left_out(tmp_path):
     allowed = probe.python_files([tmp_path], [tmp_path / "shipped" / "solutions"])
     inside = {path.name for path in allowed if path.is_relative_to(tmp_path.resolve())}
     assert inside == {"code.py", "lesson.txt"}
+
+
+@pytest.mark.parametrize("inside", ["in", "out"])
+def test_a_download_or_results_that_a_notebook_could_read_are_refused(
+    no_kernel, tmp_path, monkeypatch, inside
+):
+    monkeypatch.setattr(ConvlabCourse, "packages", lambda _: [tmp_path / "exercises"])
+    (tmp_path / "exercises").mkdir()
+    paths = {"in": tmp_path / "in", "out": tmp_path / "out"}
+    paths[inside] = tmp_path / "exercises" / inside
+    solved().save(paths["in"] / "ann.ipynb")
+    with pytest.raises(ValueError, match="students' code can read"):
+        command("grade", paths["in"], "--out", paths["out"])
+    assert not paths["out"].exists()
