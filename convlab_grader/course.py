@@ -36,7 +36,7 @@ class Course:
     stand_in = ""  # a module for the notebook's process, whose `install(ask)` connects its checks
 
     def required_checks(self, source: str) -> list[tuple[str, int | None]]:
-        """The exercises that a test requires to pass, each with its seed if that is plain."""
+        """List the exercises that a test requires to pass, each with its seed if that is plain."""
         return []
 
     def only_checks(self, source: str) -> bool:
@@ -52,19 +52,19 @@ class Course:
         return {}
 
     def connection(self, text: str) -> tuple[bool, int]:
-        """From a notebook's text: whether `connect` gave it checks of its own, and its `values`."""
+        """Read from a notebook's text whether `connect` gave it its own checks, and `values`."""
         return False, 0
 
     def packages(self) -> list[Path]:
-        """The folders of the packages that grading needs."""
+        """List the folders of the packages that grading needs."""
         return [Path(__file__).parent]
 
     def private_folders(self) -> list[Path]:
-        """Folders with answers, which a notebook may not read even if they lie in a package."""
+        """List the folders with answers, which a notebook may not read even inside a package."""
         return []
 
     def files(self) -> dict[Path, Path]:
-        """The files that grading needs, by their places in site-packages."""
+        """Return the files that grading needs, by their places in site-packages."""
         paths = ((top, path) for top in self.packages() for path in sorted(top.rglob("[!.]*")))
         return {
             path.relative_to(top.parent): path
@@ -73,5 +73,5 @@ class Course:
         }
 
     def requirements(self) -> list[str]:
-        """What pip must install for those packages."""
+        """List what pip must install for those packages."""
         return []

@@ -28,7 +28,7 @@ class Refused(ValueError):
     """A zip that is not unpacked. The message goes on from its name."""
 
 
-def entries(download: Path, scratch: Path) -> list[File]:
+def list_download(download: Path, scratch: Path) -> list[File]:
     """List a download. Zips are unpacked into `scratch`, by number, whatever the names in them."""
     unpacker = _Unpacker(scratch)
     try:
@@ -40,7 +40,7 @@ def entries(download: Path, scratch: Path) -> list[File]:
 
 def _walk(folder: Path, above: Place) -> Iterator[File]:
     for path in sorted(folder.iterdir()):
-        place = (*above, _composed(path.name))
+        place = (*above, _compose_accents(path.name))
         if is_clutter(path.name):
             continue
         if path.is_file():
@@ -56,7 +56,7 @@ def _walk(folder: Path, above: Place) -> Iterator[File]:
             yield File((*place, path.name), path, f"cannot be read: {error.strerror}")
 
 
-def _composed(name: str) -> str:
+def _compose_accents(name: str) -> str:
     """Join accents to their letters, since macOS writes ë as e and two dots."""
     return unicodedata.normalize("NFC", name.encode(errors="replace").decode())
 
@@ -134,7 +134,7 @@ def _members(opened: zipfile.ZipFile) -> Members:
     """List a zip. Of clutter only its folder is kept, which may be all that shows a student."""
     files, folders = [], {}
     for member in opened.infolist():
-        name = _composed(member.filename).replace("\\", "/")
+        name = _compose_accents(member.filename).replace("\\", "/")
         if re.match("/|[A-Za-z]:/", name) or ".." in name.split("/"):
             raise Refused(f"is refused: {name!r} leads out of its folder")
         parts = [part for part in name.split("/") if part not in ("", ".")]

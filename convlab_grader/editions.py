@@ -42,7 +42,7 @@ def edition_of(cells: Sequence[NotebookCell], master: Master) -> Edition:
 
 
 def hmac_seed(secret: str | None, *purpose: str) -> int:
-    """A number that only the secret's holder can foretell, or 0 if there is no secret."""
+    """Return a number that only the secret's holder can foretell, or 0 if there is no secret."""
     if not secret:
         return 0
     digest = hmac.digest(secret.encode(), ascii(purpose).encode(), hashlib.sha256)
@@ -50,5 +50,5 @@ def hmac_seed(secret: str | None, *purpose: str) -> int:
 
 
 def values_for(secret: str | None, master: Master, student: str = "") -> int:
-    """The seed of the numbers in one student's tasks, or with no name the whole class's."""
+    """Return the seed of the numbers in one student's tasks, or with no name the class's."""
     return hmac_seed(secret, "values", master.name, student)

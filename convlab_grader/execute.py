@@ -41,7 +41,7 @@ class Settings:
     interrupted: threading.Event = field(default_factory=threading.Event, repr=False)
 
     def at_once(self) -> int:
-        """How many notebooks to run at once: by default, as many as cores and memory allow."""
+        """Return how many notebooks to run at once: by default, all that cores and memory allow."""
         allowed = getattr(os, "sched_getaffinity", None)  # a container may get only some cores
         cores = len(allowed(0)) if allowed else os.cpu_count() or 1
         room = psutil.virtual_memory().available // (self.megabytes * 2**20)
@@ -131,6 +131,7 @@ class Session:
             self._seconds_held_up = 0
 
     def _execute(self, source: str, seed: int | None = None) -> Outcome:
+        """Send a cell to the notebook's process, and pass its questions on until it ends."""
         self._seconds_left, verdicts = self._settings.seconds, list[Verdict]()
         self._seconds_held_up, notebook = 0, self._processes[0].pipe
         try:
@@ -170,7 +171,7 @@ class Session:
         return said["answer"]
 
     def _start_judge(self) -> None:
-        """Once it has loaded the declarations it reads only data, as answers are compiled in it."""
+        """Start the judge. It compiles answers, so after the declarations it reads only data."""
         path, sandbox = self._master.path.absolute(), self._settings.sandbox
         if sandbox:
             data = [each.resolve() for each in files_to_run_with(self._master)]

@@ -11,11 +11,11 @@ from threading import Event
 
 from tqdm import tqdm
 
+from convlab_grader.cache import GradeCache, digest, software_digest
 from convlab_grader.contents import File
 from convlab_grader.editions import hmac_seed
 from convlab_grader.execute import Settings, Variation
 from convlab_grader.leaks import files_to_run_with
-from convlab_grader.ledger import Ledger, digest, software_digest
 from convlab_grader.notebook import read_cells
 from convlab_grader.probe import proven_sandbox
 from convlab_grader.rebuild import rebuild
@@ -24,18 +24,15 @@ from convlab_grader.source import Master
 
 
 def grade_all(
-    notebooks: Mapping[File, Sequence[File]],
-    settings: Settings,
-    secret: str | None,
-    cache: Path | None,
+    notebooks: Mapping[File, Sequence[File]], settings: Settings, secret: str | None, saved: Path
 ) -> None:
-    """Give each notebook its grade, from the cache or by running it. Each has its owner's files.
+    """Give each notebook its grade, from those `saved` or by running it beside its owner's files.
 
     Raises NotConfined before any of them runs if they are to be confined, and cannot be.
     """
     masters = list(dict.fromkeys(file.master for file in notebooks if file.master))
-    ledger, waiting = Ledger(cache) if cache else None, {}
-    software = software_digest(masters[0].course) if masters and ledger else ""
+    cache, waiting = GradeCache(saved), {}
+    software = software_digest(masters[0].course) if masters else ""
     for file, others in notebooks.items():
         assert file.master
         # A roster does not change the hidden cases.
@@ -43,9 +40,9 @@ def grade_all(
         variation, beside = Variation(file.values, hidden), _files_beside(file, others, file.master)
         paths = [file.master.path, *file.master.declarations(), file.path, *beside.values()]
         key = digest([software, settings, variation, *beside], paths)
-        file.grade = ledger.get(key) if ledger else None
+        file.grade = cache.get(key)
         if not file.grade:
-            waiting[file] = key, partial(_grade_apart, file.path, file.master, beside, variation)
+            waiting[file] = key, partial(_grade_copy, file.path, file.master, beside, variation)
     if not waiting:
         return
     sandbox = proven_sandbox(masters) if settings.confined else None
@@ -58,8 +55,8 @@ def grade_all(
             for future in as_completed(running):
                 file, key = running[future]
                 file.grade = grade = future.result()
-                if ledger and grade.marks and BUSY not in grade.doubts:  # else it is tried again
-                    ledger.put(key, grade)
+                if grade.marks and BUSY not in grade.doubts:  # else it is tried again
+                    cache.put(key, grade)
                 bar.update(file in handed_in)
     finally:
         settings.interrupted.set()
@@ -80,7 +77,7 @@ def _files_beside(notebook: File, others: Sequence[File], master: Master) -> dic
     return modules | {str(path.relative_to(master.path.parent)): path for path in data}
 
 
-def _grade_apart(
+def _grade_copy(
     path: Path, master: Master, beside: dict[str, Path], variation: Variation, settings: Settings
 ) -> Grade:
     """Run a notebook in a new folder, which holds only copies."""

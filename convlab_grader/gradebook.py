@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from convlab_grader.cache import digest
 from convlab_grader.contents import File, Kind
 from convlab_grader.editions import values_for
 from convlab_grader.execute import Settings
 from convlab_grader.grade import grade_all
-from convlab_grader.ledger import digest
 from convlab_grader.marks_file import ACCEPT, DAILY_PENALTY, ITEMS, MISSING, PENALTY, TOTAL
 from convlab_grader.names import key
 from convlab_grader.notebook import Role
@@ -41,9 +41,7 @@ class _Attempt:
         return self.score, not self.file.doubts, not self.late.note, time, len(self.written)
 
 
-def grade_rows(
-    rows: Sequence[Row], settings: Settings, secret: str | None, cache: Path | None = None
-) -> None:
+def grade_rows(rows: Sequence[Row], settings: Settings, secret: str | None, cache: Path) -> None:
     """Finish the rows, or after an interruption those whose notebooks have run."""
     handed_in = {file: row.student.files for row in rows for file in row.notebooks}
     # The masters are graded too. If they fail on this machine, the scores mean little.
@@ -61,10 +59,10 @@ def grade_rows(
                 _with_notebooks(row, [r for r in rows if r.master is row.master], model, secret)
             else:
                 continue
-            _by_teacher(row)
+            _apply_total_or_accept(row)
 
 
-def losses(marks: Sequence[Mark]) -> list[str]:
+def lost_points(marks: Sequence[Mark]) -> list[str]:
     """Say in a few words where points were lost, or given by hand."""
     return [
         f"{mark.name}: {mark.summary}" + (f", {mark.score:g}" if mark.verdict == MARKED else "")
@@ -84,14 +82,14 @@ def _without_notebook(row: Row) -> None:
     elif question and MISSING not in row.own:
         row.notes = [f"no file, but {question}"]
     else:
-        given = (row.for_class | row.own).get(MISSING)
-        row.status, row.score, row.is_final = MISSING, given or 0, given is not None
+        row.status, row.score = MISSING, (row.for_class | row.own).get(MISSING, 0)
         row.notes = row.reasons = ["no file"]
 
 
 def _with_notebooks(row: Row, whole_class: Sequence[Row], model: Grade, secret: str | None) -> None:
+    """Give a row the score of its best notebook, and every doubt about that."""
     attempts = [
-        _Attempt(file, _marked(row, file.grade), lateness(row, file, whole_class))
+        _Attempt(file, _with_hand_marks(row, file.grade), lateness(row, file, whole_class))
         for file in row.notebooks
         if file.grade
     ]
@@ -102,14 +100,15 @@ def _with_notebooks(row: Row, whole_class: Sequence[Row], model: Grade, secret: 
         doubts.append(f"the model answers themselves fail here: {failed}")
     doubts += grade.doubts
     doubts += dict.fromkeys(each.late.doubt for each in attempts if each.late.doubt)
-    misfits = _misfits(file, whole_class, secret)
+    misfits = _hand_out_doubts(file, whole_class, secret)
     doubts += [f"{file.name} {doubt}" for doubt in (*file.doubts, *misfits)]
-    row.doubts = [*doubts, *_rivals(row, best, attempts), *_other_work(row, file, grade.score)]
+    doubts += _attempt_doubts(row, best, attempts)
+    row.doubts = [*doubts, *_other_file_doubts(row, file, grade.score)]
     waiting = [mark.points for mark in grade.marks if mark.is_waiting]
     to_mark = [f"{sum(waiting):g} points to mark by hand"] if waiting else []
     if late.note:
         row.reasons = [f"{late.note}, {late.penalty:g} off" if late.penalty else late.note]
-    row.notes = [*row.reasons, *row.doubts, *to_mark, *losses(grade.marks)]
+    row.notes = [*row.reasons, *row.doubts, *to_mark, *lost_points(grade.marks)]
     row.status = NEEDS_REVIEW if row.doubts or waiting else GRADED
     row.file, row.marks = file, grade.marks
     if grade.marks:
@@ -118,7 +117,7 @@ def _with_notebooks(row: Row, whole_class: Sequence[Row], model: Grade, secret: 
         row.reasons = grade.doubts
 
 
-def _marked(row: Row, grade: Grade) -> Grade:
+def _with_hand_marks(row: Row, grade: Grade) -> Grade:
     """Return a grade with what the teacher has said of single exercises."""
     marks = []
     for mark in grade.marks:
@@ -128,7 +127,7 @@ def _marked(row: Row, grade: Grade) -> Grade:
     return replace(grade, marks=marks)
 
 
-def _misfits(file: File, whole_class: Sequence[Row], secret: str | None) -> Iterator[str]:
+def _hand_out_doubts(file: File, whole_class: Sequence[Row], secret: str | None) -> Iterator[str]:
     """Say if a notebook had other tasks, as one from the public course or a classmate has."""
     notebooks = {each for row in whole_class for each in row.notebooks}
     editions = Counter((each.stamp, bool(each.values)) for each in notebooks)
@@ -142,7 +141,7 @@ def _misfits(file: File, whole_class: Sequence[Row], secret: str | None) -> Iter
             yield "has numbers in its tasks that the secret does not give this student"
 
 
-def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[str]:
+def _attempt_doubts(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[str]:
     """Say which of the other notebooks that were run may be the one that should count."""
     if any(
         other.score and (other.score, other.written) != (best.score, best.written)
@@ -156,7 +155,7 @@ def _rivals(row: Row, best: _Attempt, attempts: Sequence[_Attempt]) -> Iterator[
             yield from (f"in {other.file.name}, {doubt}" for doubt in other.grade.doubts)
 
 
-def _other_work(row: Row, file: File, earned: float) -> Iterator[str]:
+def _other_file_doubts(row: Row, file: File, earned: float) -> Iterator[str]:
     """Say which files of other downloads, or that cannot be run, may be what should count."""
     has_lost = earned < row.master.max_score
     has_penalty = not {PENALTY, DAILY_PENALTY}.isdisjoint(row.own | row.for_class)
@@ -172,7 +171,7 @@ def _other_work(row: Row, file: File, earned: float) -> Iterator[str]:
             yield f"{other.name} {other.cause}"
 
 
-def _by_teacher(row: Row) -> None:
+def _apply_total_or_accept(row: Row) -> None:
     """Apply what the teacher has said of the whole row."""
     is_accepted = row.accepted and row.status == NEEDS_REVIEW
     unsettled = [
@@ -200,4 +199,3 @@ def _by_teacher(row: Row) -> None:
         row.status, row.notes = GRADED, ["accepted by hand", *row.notes]
     if question:
         row.status, row.notes = NEEDS_REVIEW, [question, *row.notes]
-    row.is_final = row.status == GRADED or (row.status == MISSING and row.is_final)

@@ -11,7 +11,7 @@ from typing import Any
 
 from convlab_grader.contents import Kind, Sender, identify
 from convlab_grader.course import Course
-from convlab_grader.download import entries
+from convlab_grader.download import list_download
 from convlab_grader.execute import Settings
 from convlab_grader.files import write_whole, zipped
 from convlab_grader.gradebook import grade_rows
@@ -71,18 +71,19 @@ def grade_submission(root: Path, course: Course) -> dict[str, Any]:
     masters = load_masters(root / "source" / "assignments", course)
     names = [str(user.get("name", "")) for user in users]
     with TemporaryDirectory() as scratch:
-        files = entries(root / "submission", Path(scratch))
+        files = list_download(root / "submission", Path(scratch))
         for file in files:
             identify(file, masters)
             file.name, file.sender = "/".join(file.place), Sender(name=names[0], aliases=names)
         student = Student(names[0], [file for file in files if file.kind is not Kind.FOLDER])
         rows = [Row(student, master) for master in masters]
-        grade_rows(rows, Settings(SECONDS_PER_CELL, _megabytes(), confined=True, jobs=1), secret)
+        settings = Settings(SECONDS_PER_CELL, _megabytes(), confined=True, jobs=1)
+        grade_rows(rows, settings, secret, Path(scratch, "grades"))
     return _results(rows)
 
 
 def _megabytes() -> int:
-    """The memory that a notebook may take. The teacher chooses the container's size."""
+    """Return the memory that a notebook may take. The teacher chooses the container's size."""
     for path in map(Path, MEMORY_LIMITS):
         with suppress(OSError, ValueError):  # it is absent, or says "max"
             return min(MOST_MEGABYTES, int(path.read_bytes()) // 2**20 - GRADERS_MEGABYTES)

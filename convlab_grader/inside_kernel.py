@@ -33,7 +33,7 @@ class _Printed(io.StringIO):
 
 
 def prepare(pipe: Pipe, stand_in: str, most_printed: int) -> Callable[[], None]:
-    """`stand_in` names a module whose `install(ask)` makes the notebook's checks ask the judge."""
+    """Return the loop that runs cells. The module `stand_in` connects their checks to the judge."""
     numbers, one_at_a_time = count(), threading.Lock()
 
     def ask(question: Any) -> Any:

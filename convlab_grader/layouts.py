@@ -71,7 +71,7 @@ class Layouts:
             raise ValueError(f"The layout {stated!r} fits no file of the download.")
         doubt = "it does not fit --layout" if stated else "its name does not say whose it is"
         for file in (file for file in rest if file.is_work and not file.sender.layout):
-            _claim(file, Sender("other", "/".join(file.place)), ())
+            _set_sender(file, Sender("other", "/".join(file.place)), ())
             file.owner_doubt = doubt
         if not any(file.sender.layout and file.place[-1] for file in files):
             raise ValueError("The download holds no submissions, as folders or as files.")
@@ -126,7 +126,7 @@ class Layouts:
         for file, (name, end) in at_depth.items():
             is_in_folder = len(names[file]) > depth and end < len(file.place)
             if is_in_folder or name in senders or self.is_known(name):
-                _claim(file, Sender(HAND_MADE, name), file.place[end:])
+                _set_sender(file, Sender(HAND_MADE, name), file.place[end:])
         if not any(map(self.is_known, senders)):
             _ask_if_unclear([file for file in at_depth if file.master])
 
@@ -156,12 +156,12 @@ class Layouts:
         return next((i for i, names in enumerate(levels) if len(names) > 1 and is_crowded), 0)
 
 
-def _claim(file: File, sender: Sender, rest: Sequence[str]) -> None:
+def _set_sender(file: File, sender: Sender, rest: Sequence[str]) -> None:
     """Give a file its sender. `rest` is the part of its place that the student chose."""
     file.sender, file.name = sender, "/".join(filter(None, rest)) or file.place[-1]
 
 
-def _time(text: str) -> datetime | None:
+def _parse_time(text: str) -> datetime | None:
     text = re.sub(r"^(\d{4}-\d\d-\d\d)-(\d\d)-(\d\d)-(\d\d)$", r"\1 \2:\3:\4", text)  # Blackboard
     text = re.sub(r" (\d\d?)[_-]?(\d\d)(?= ?[AP]M$)", r" \1:\2", text)  # Brightspace
     with suppress(ValueError):  # a month in another language, say
@@ -182,9 +182,9 @@ def _by_systems(downloaded: Sequence[File], systems: Sequence[str]) -> list[File
             if match and not file.sender.layout:
                 said = defaultdict(str, match.groupdict(""))
                 sender = Sender(system, said["name"] or said["id"], said["id"])
-                _claim(file, sender, [said["file"], *file.place[depth:]])
-                file.time = _time(said["time"])
-                file.is_late = bool(said["late"]) if system == CANVAS else None
+                _set_sender(file, sender, [said["file"], *file.place[depth:]])
+                file.time = _parse_time(said["time"])
+                file.is_late = bool(said["late"]) if "late" in match.groupdict() else None
     return files
 
 
@@ -205,8 +205,8 @@ def _by_gradescope(files: Sequence[File], record: File) -> Iterator[File]:
             for person in people:
                 ids = [person[each] for each in (":sid", ":email") if person.get(each)]
                 sender = Sender(GRADESCOPE, person[":name"], [*ids, ""][0], ids)
-                copy = replace(file, time=_time(listed[folder].get(":created_at", "")))
-                _claim(copy, sender, file.place[depth:])
+                copy = replace(file, time=_parse_time(listed[folder].get(":created_at", "")))
+                _set_sender(copy, sender, file.place[depth:])
                 yield copy
     except (yaml.YAMLError, TypeError, KeyError, AttributeError) as error:
         raise ValueError(f"{'/'.join(record.place)} is damaged: {error}") from None
@@ -225,13 +225,13 @@ def _by_placeholders(files: Sequence[File], layout: str, systems: Sequence[str])
         match = re.fullmatch(f"{pattern}{ENDINGS}?(/(?P<file>.*))?", "/".join(file.place))
         if match and not (file.kind is Kind.NOTE and match["file"] is None):
             sender = Sender(layout, match["name"], match.groupdict().get("id", ""))
-            _claim(file, sender, [match["file"]])
+            _set_sender(file, sender, [match["file"]])
 
 
 def _read_timestamps(files: Sequence[File]) -> None:
     """Read the timestamp.txt that nbgrader leaves beside each submission."""
     times = {
-        file.place[:-1]: _time(file.path.read_text(encoding="utf-8", errors="replace").strip())
+        file.place[:-1]: _parse_time(file.path.read_text("utf-8", "replace").strip())
         for file in files
         if file.place[-1] == "timestamp.txt" and file.kind is Kind.NOTE
     }

@@ -21,16 +21,16 @@ SHORTEST_LINE = 10  # characters. Anybody's code has a shorter one, such as `ret
 MOST_READ = 20 * 2**20
 
 
-def _bare(text: str) -> str:
-    """Without what differs between code, its JSON and its HTML."""
+def _normalise(text: str) -> str:
+    """Remove what differs between code, its JSON and its HTML."""
     untagged = re.sub(r"</?[a-z][\w:]*( [\w:-]+=[^<>]*)?>", "", text)
     return re.sub(r"\\n|[\s\\\"'\0]", "", html.unescape(untagged))
 
 
-def _gist(line: str) -> str:
-    """A note may quote an expression without the `return` or the name before it."""
-    expression = _bare(re.sub(r"^\s*(return |assert |[\w, ]+ = )", "", line))
-    return expression if len(expression) >= SHORTEST_LINE else _bare(line)
+def _expression(line: str) -> str:
+    """Return a line's expression, which a note may quote without its `return` or its name."""
+    expression = _normalise(re.sub(r"^\s*(return |assert |[\w, ]+ = )", "", line))
+    return expression if len(expression) >= SHORTEST_LINE else _normalise(line)
 
 
 class Leaks:
@@ -40,12 +40,12 @@ class Leaks:
         self._functions: set[str] = set()
         self._numbers: set[str] = set()
         for master in masters:
-            shown = _bare("".join(REGION.sub("", cell.source) for cell in master.cells))
+            shown = _normalise("".join(REGION.sub("", cell.source) for cell in master.cells))
             for cell in master.with_role(Role.ANSWER, Role.BY_HAND, Role.TEST):
                 regions = [found[0] for found in REGION.finditer(cell.source)]
                 unmarked = [] if cell.role is Role.TEST else [cell.source]
                 for region in regions or unmarked:
-                    lines = {_gist(line.partition("#")[0]) for line in region.splitlines()}
+                    lines = {_expression(line.partition("#")[0]) for line in region.splitlines()}
                     self._numbers |= {n for n in re.findall(NUMBER, region) if n not in shown}
                     long = {line for line in lines if len(line) >= SHORTEST_LINE}
                     self._secrets.append({s for s in long if not regions or s not in shown})
@@ -53,13 +53,13 @@ class Leaks:
                     self._functions.update(re.findall(r"(?m)^def (\w+)", cell.source))
 
     def in_file(self, path: Path) -> str:
-        """Why the file must not be handed out, or nothing."""
+        """Return why the file must not be handed out, or nothing."""
         text = _text_of(path)
-        bare = _bare(text)
-        if MARKER.search(bare):
+        plain = _normalise(text)
+        if MARKER.search(plain):
             return "marks a solution or a hidden test"
         if any(
-            2 * sum(line in bare for line in lines) >= len(lines) > 0 for lines in self._secrets
+            2 * sum(line in plain for line in lines) >= len(lines) > 0 for lines in self._secrets
         ):
             return "holds lines of a model answer or a hidden test"
         if path.suffix in (".md", ".txt") and self._numbers & set(re.findall(r"\d+", text)):
@@ -75,7 +75,7 @@ class Leaks:
 
 @lru_cache
 def files_to_run_with(master: Master) -> list[Path]:
-    """Its data files, without those that give answers away and that its own code does not name."""
+    """List its data files, without those that give answers away and that its code does not name."""
     leaks = Leaks([master])
     words = set(re.findall(r"\w+", " ".join(c.source for c in master.cells if c.is_code)))
     return [
@@ -86,7 +86,7 @@ def files_to_run_with(master: Master) -> list[Path]:
 
 
 def _text_of(path: Path) -> str:
-    """Its start, or that of each file in it: a .docx is a zip too."""
+    """Read the start of a file, or of each file in it: a .docx is a zip too."""
     try:
         with zipfile.ZipFile(path) as archive:
             share = MOST_READ // max(1, len(archive.namelist()))

@@ -25,7 +25,7 @@ from convlab_grader.source import Master
 from convlab_grader.times import read_time
 
 
-def follow_marks(
+def apply_marks(
     lines: Sequence[MarkLine], rows: Sequence[Row], due: Sequence[Master], history: History
 ) -> None:
     """Fill in the rows, and raise at a line that cannot be followed."""
@@ -33,13 +33,13 @@ def follow_marks(
     entries = [
         (*_rows_meant(line, batches.get(line.row, rows), master), line, master, item)
         for line in lines
-        for master, item in _subjects(line, due).items()
+        for master, item in _items_by_assignment(line, due).items()
     ]
     # An `accept` line that names the work keeps the student's other lines for it.
     confirmed = {row for _, theirs, line, *_ in entries for row in theirs if line.names(row.work)}
     first: dict[tuple[Row, str, int], tuple[object, int]] = {}
     for rank, theirs, line, master, item in sorted(entries, key=lambda entry: entry[0]):
-        value, works = _value(line, item, master), [row.work for row in theirs]
+        value, works = _parse_value(line, item, master), [row.work for row in theirs]
         if line.value.startswith(WORK):
             works = [work for work in works if line.names(work)]
         seen = history.seen_by(line.identity(master), master, works, is_now=item == HANDED_IN)
@@ -71,7 +71,7 @@ def _batches(
     return batches
 
 
-def _subjects(line: MarkLine, due: Sequence[Master]) -> dict[Master, str]:
+def _items_by_assignment(line: MarkLine, due: Sequence[Master]) -> dict[Master, str]:
     """Return the assignments that a line gives a mark in, with its item as they spell it."""
     named = [master for master in due if master in line.masters and line.item not in WHOSE]
     known = [(master, item) for master in named for item in (*_exercises(master), *ITEMS, "")]
@@ -100,7 +100,7 @@ def _exercises(master: Master) -> dict[str, float]:
     return {cell.mark_name: cell.points for cell in master.with_role(Role.TEST, Role.BY_HAND)}
 
 
-def _value(line: MarkLine, item: str, master: Master) -> float | datetime | None:
+def _parse_value(line: MarkLine, item: str, master: Master) -> float | datetime | None:
     text = line.value
     if not text:
         return None

@@ -63,12 +63,12 @@ class NotebookCell:
 
 
 def stamp_in(cells: Sequence[NotebookCell]) -> str:
-    """The name that `convlab release` wrote into the hand-out of a teacher's own assignment."""
+    """Return the name that `convlab release` wrote into the hand-out of a teacher's assignment."""
     return next((found[1] for cell in cells if (found := STAMP.search(cell.source))), "")
 
 
 def read_cells(path: Path) -> list[NotebookCell]:
-    """Only the cells matter, so a notebook that fails nbformat's schema is read all the same."""
+    """Read a notebook's cells, even if it fails nbformat's schema, or raise Unreadable."""
     if path.stat().st_size > LARGEST_NOTEBOOK_MB * 2**20:
         raise Unreadable(f"is larger than {LARGEST_NOTEBOOK_MB} MB; clear its outputs")
     content = path.read_bytes()

@@ -20,10 +20,10 @@ from convlab_grader.students import Student, in_order
 
 NOBODY = "nobody"
 
-Holdings = dict[Student, list[File]]
+FilesByStudent = dict[Student, list[File]]
 
 
-def settle_owners(
+def assign_owners(
     students: Sequence[Student], due: Sequence[Master], lines: Sequence[MarkLine], history: History
 ) -> list[Student]:
     """Follow the teacher's lines that say whose the work is, and then share the groups' work."""
@@ -44,7 +44,7 @@ def settle_owners(
                 if answer not in ("yes", "no") or line.student:
                     raise line.error(f"{GROUP_WORK} takes yes or no, and no student")
         work = {s: [file for file in files if file.is_for(master)] for s, files in held.items()}
-        _share(work, master, groups, answer)
+        _share_work(work, master, groups, answer)
         # Work that matches nobody may be that of somebody who seems to have none.
         for stranger in (student for student in everyone if not student.row):
             if any(file.owner_doubt and file.is_for(master) for file in stranger.files):
@@ -105,7 +105,9 @@ def _files_meant(line: MarkLine, students: Sequence[Student]) -> tuple[Student, 
     return next(iter(named.values())), [f for f in named if any(map(f.is_for, line.masters))]
 
 
-def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: str) -> None:
+def _share_work(
+    work: FilesByStudent, master: Master, stated: dict[Student, str], answer: str
+) -> None:
     """Share the files that bear a group's name, and the members' own if the teacher says so.
 
     A roster's groups may be tutorial groups, so they alone share nobody's own file.
@@ -129,7 +131,7 @@ def _share(work: Holdings, master: Master, stated: dict[Student, str], answer: s
                 )
 
 
-def _take_by_name(group: str, work: Holdings, members: Sequence[Student]) -> list[File]:
+def _take_by_name(group: str, work: FilesByStudent, members: Sequence[Student]) -> list[File]:
     """Take the files that were sent under a group's name from whoever holds them."""
     taken = []
     for holder, file in ((holder, file) for holder, files in work.items() for file in files):

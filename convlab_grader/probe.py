@@ -62,7 +62,7 @@ def proven_sandbox(masters: Sequence[Master]) -> Sandbox:
 
 
 def prepare(pipe: Pipe, file: str, master: str, port: int) -> Callable[[], None]:
-    """The program that runs inside. It can harm only the probe's own file and server."""
+    """Return the function that tries to escape, on the probe's own file and server alone."""
     decoy, python = Path(file), [sys.executable, "-S", "-c", "import json"]
     escapes: dict[str, Callable[[], object]] = {
         "read your files": decoy.read_bytes,

@@ -43,8 +43,8 @@ def _share(wanted: set[str], found: set[str]) -> float:
 
 
 def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[NotebookCell]:
-    """The master's tests and locked cells, in its order, with the student's code among them."""
-    places = _places(master, cells)
+    """Return the master's tests and locked cells, in order, with the student's code among them."""
+    places = _match_cells(master, cells)
     copies = {place: cells[index] for index, place in places.items()}
     handed_out = {cell.skeleton for cell in master.cells if cell.is_code and cell.role != Role.FREE}
     added: dict[int, list[NotebookCell]] = {}  # by the place in the master that they come before
@@ -61,9 +61,9 @@ def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[NotebookCell]
         cell = replace(cell, grade_id=question.grade_id if question else "")
         if cell.is_code:
             before = _after_setup(master, place + 1, copies)
-            added.setdefault(before, []).append(_students(cell, Role.ADDED))
+            added.setdefault(before, []).append(_student_cell(cell, Role.ADDED))
         elif question:
-            added.setdefault(place + 1, []).append(_students(cell, Role.BY_HAND))
+            added.setdefault(place + 1, []).append(_student_cell(cell, Role.BY_HAND))
 
     steps = []
     for place, original in enumerate(master.cells):
@@ -73,7 +73,7 @@ def rebuild(master: Master, cells: Sequence[NotebookCell]) -> list[NotebookCell]
 
 
 def _question_near(master: Master, place: int, only_adjacent: bool) -> NotebookCell | None:
-    """The written question that a cell added after `place` answers: next to it, or else above."""
+    """Find the written question that a cell added after `place` answers: beside it, or above."""
     questions = [i for i, cell in enumerate(master.cells) if cell.role is Role.BY_HAND]
     choices = [i for i in questions if i in (place, place + 1)]
     if not only_adjacent:
@@ -82,7 +82,7 @@ def _question_near(master: Master, place: int, only_adjacent: bool) -> NotebookC
 
 
 def _typed_under_question(copy: NotebookCell, master: Master, place: int) -> NotebookCell:
-    """The copy, with only the lines that were typed into the text of a written question."""
+    """Return the copy with only the lines that were typed into the text of a written question."""
     original, lines = master.cells[place], []
     below = master.cells[place + 1 : place + 2]
     if original.role is Role.TEXT and below and below[0].role is Role.BY_HAND:
@@ -92,17 +92,18 @@ def _typed_under_question(copy: NotebookCell, master: Master, place: int) -> Not
 
 
 def _is_untouched(cell: NotebookCell, handed_out: set[str]) -> bool:
-    """An empty cell, or a second copy of a stub or a test. A pasted model answer is neither."""
+    """Whether it is empty, or a second copy of a stub or a test. A pasted model answer is not."""
     return "BEGIN SOLUTION" not in cell.source and cell.skeleton in handed_out | {""}
 
 
 def _steps_for(original: NotebookCell, copy: NotebookCell | None) -> list[NotebookCell]:
-    """What runs in the place of one of the master's cells. Its model answer never does."""
+    """Return what runs in the place of one of the master's cells. Its model answer never does."""
     if original.role is Role.TEST:
         return [original]
     if original.role is Role.BY_HAND:
-        return [_students(replace(copy, grade_id=original.grade_id), Role.BY_HAND)] if copy else []
-    theirs = [_students(copy, Role.ANSWER)] if copy and copy.is_code else []
+        copy = copy and replace(copy, grade_id=original.grade_id)
+        return [_student_cell(copy, Role.BY_HAND)] if copy else []
+    theirs = [_student_cell(copy, Role.ANSWER)] if copy and copy.is_code else []
     changed = theirs if copy and copy.skeleton != original.skeleton else []
     if original.role is Role.LOCKED:
         return [*changed, original]  # they keep an import that they put there
@@ -111,13 +112,13 @@ def _steps_for(original: NotebookCell, copy: NotebookCell | None) -> list[Notebo
     return theirs if original.role is Role.ANSWER else changed
 
 
-def _students(cell: NotebookCell, role: Role) -> NotebookCell:
-    """A Colab notebook starts with `!pip install`, which must not change the teacher's Python."""
+def _student_cell(cell: NotebookCell, role: Role) -> NotebookCell:
+    """Give a student's cell its role, and skip any `!pip install`, as Colab notebooks have."""
     return replace(cell, source=INSTALLER.sub(r"\1pass", cell.source), role=role)
 
 
-def _places(master: Master, cells: Sequence[NotebookCell]) -> dict[int, int]:
-    """For the index of a student's cell, the place in the master of the cell that it is a copy of.
+def _match_cells(master: Master, cells: Sequence[NotebookCell]) -> dict[int, int]:
+    """Map the index of each student's cell to that of the master's cell that it is a copy of.
 
     The surest evidence is tried first. A second copy has no place, and counts as an added cell.
     """

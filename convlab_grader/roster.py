@@ -39,7 +39,7 @@ class Roster:
             for name in self._spellings[person]:
                 self._exact[key(name)].add(person)
                 self._exact[key(name.partition("@")[0])].add(person)
-            for order in _orders(person.listed_name):
+            for order in _word_orders(person.listed_name):
                 self._reordered[order].add(person)
 
     def cell(self, person: Student, column: str) -> str:
@@ -58,7 +58,7 @@ class Roster:
         if people := self._by_id(sender):
             if names and not any(self._agrees(name, p) for name in names for p in people):
                 return None, (
-                    f"{names[0]} has the number of {_listed(people)} on the roster. "
+                    f"{names[0]} has the number of {_names(people)} on the roster. "
                     "Say in your marks whom it belongs to, or who is in this group"
                 )
         elif sender.layout != CANVAS or self.kind != CANVAS:  # else an unknown id is a stranger's
@@ -77,7 +77,7 @@ class Roster:
 
     def _agrees(self, name: str, person: Student) -> bool:
         if people := self.called(name):
-            return person in people or key(name) in _orders(person.listed_name)
+            return person in people or key(name) in _word_orders(person.listed_name)
         has_no_name = person.listed_name in person.ids
         return has_no_name or set(words(person.listed_name)) <= set(words(name))
 
@@ -97,7 +97,7 @@ class Roster:
         if len(people) == 1:
             return next(iter(people)), ""
         if people:
-            return None, f"{name} matches several on the roster: {_listed(people)}"
+            return None, f"{name} matches several on the roster: {_names(people)}"
         names = {key(person.listed_name): person.name for person in self.people}
         closest = [f" (the closest is {names[n]})" for n in get_close_matches(key(name), names, 1)]
         return None, f"{name} is not on the roster{''.join(closest)}"
@@ -116,7 +116,7 @@ class Roster:
             (person.files if person else strangers).append(file)
         sent_as = {group_key(sender.name) for sender in matches}
         for person in self.people:
-            self._doubt_rivals(person.files)
+            self._doubt_shared_match(person.files)
             if self.kind == MOODLE:  # in another language, several cells may be the group
                 person.listed_groups = [name for name in person.listed_groups if name in sent_as]
             has_time = self.cell(person, "handed in") not in ("", "-")
@@ -125,7 +125,7 @@ class Roster:
                 person.questions = dict.fromkeys(own_assignments, "the worksheet lists one")
         return in_order([*self.people, *by_sender(strangers)])
 
-    def _doubt_rivals(self, files: list[File]) -> None:
+    def _doubt_shared_match(self, files: list[File]) -> None:
         """Doubt the files of several senders who match one person, unless their ids prove it."""
         senders = {file.sender for file in files}
         handed_in = {(file.sender, file.master) for file in files if file.master}
@@ -162,6 +162,7 @@ class Roster:
                     file.listed_time = None
 
     def _add_time(self, file: File, people: Sequence[Student]) -> None:
+        """Copy a time and an extension from the worksheet, unless it had another for this file."""
         statuses = [self.cell(person, "status") for person in people]
         extensions = {found and found[1] for found in map(EXTENSION.search, statuses)}
         time = extension = None
@@ -179,11 +180,11 @@ class Roster:
         file.listed_time, file.extension, file.is_late = time, extension, is_late or None
 
 
-def _listed(people: set[Student]) -> str:
+def _names(people: set[Student]) -> str:
     return " and ".join(sorted(person.name for person in people))
 
 
-def _orders(name: str) -> set[str]:
+def _word_orders(name: str) -> set[str]:
     """List the ways to join a name's words: Canvas writes Jane van Doe as vandoejane."""
     parts = words(" ".join(reversed(name.split(",", 1))))
     turned = {"".join(parts[start:] + parts[:start]) for start in range(len(parts))}

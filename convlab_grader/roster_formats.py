@@ -145,6 +145,7 @@ def _moodle_in_any_language(body: list[list[str]]) -> dict[str, int]:
 
 
 def _plain(sheet: Sheet) -> Roster:
+    """Read a list, with or without headings."""
     filled = {row: [cell for cell in cells if cell] for row, cells in sheet.rows.items()}
     for position, (row, cells) in enumerate(filled.items()):
         roles = _columns(cells, HEADINGS)

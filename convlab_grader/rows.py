@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
+from convlab_grader.cache import digest
 from convlab_grader.contents import File
-from convlab_grader.ledger import digest
 from convlab_grader.marks_file import DAILY_PENALTY, DEADLINE, HANDED_IN, PENALTY
 from convlab_grader.score import Mark
 from convlab_grader.source import Master
@@ -32,7 +32,6 @@ class Row:
     # What came of it.
     status: str = UNFINISHED
     score: float | None = None
-    is_final: bool = False  # its score may be uploaded
     file: File | None = None  # the notebook that counts
     marks: Sequence[Mark] = ()
     notes: Sequence[str] = ("not graded yet",)

@@ -58,7 +58,7 @@ def python_files(packages: Iterable[Path], hidden: Sequence[Path]) -> list[Path]
 
 
 def _without(root: Path, hidden: Sequence[Path]) -> Iterator[Path]:
-    """Landlock can only allow, so a folder that holds a hidden one is allowed piece by piece."""
+    """Yield `root`, or its pieces if it holds a hidden folder, since Landlock can only allow."""
     if not any(path.is_relative_to(root) for path in hidden):
         yield from [root] if os.access(root, os.F_OK) else []
     elif root not in hidden:

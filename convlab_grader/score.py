@@ -97,7 +97,7 @@ def score(
                 grade.doubts.append(f"given up after {MOST_KERNELS_LOST} cells were stopped")
                 break
             if step.role is Role.TEST:
-                marks[index] = _test(session, master, step, variation)
+                marks[index] = _run_test(session, master, step, variation)
             elif step.is_code:
                 outcome = session.run(step.source)
                 if outcome.error in MACHINES_FAULTS:
@@ -110,7 +110,7 @@ def score(
         last_added = max((i for i, step in enumerate(steps) if step.role is Role.ADDED), default=0)
         for index, mark in marks.items():
             if index < last_added and mark.verdict in (UNDEFINED, NOT_ATTEMPTED):
-                marks[index] = _test(session, master, steps[index], variation)
+                marks[index] = _run_test(session, master, steps[index], variation)
 
     for index, code in answers_before_tests(steps).items():
         mark = marks.get(index) or _mark(steps[index], "not reached")
@@ -126,7 +126,7 @@ def score(
 
 
 def answers_before_tests(steps: Sequence[NotebookCell]) -> dict[int, str]:
-    """By each test's place, the student's code since the test before, or else that test's."""
+    """Return the student's code since the test before, or else that test's, by a test's place."""
     since: list[str] = []
     answers, last = {}, ""
     for index, step in enumerate(steps):
@@ -139,7 +139,7 @@ def answers_before_tests(steps: Sequence[NotebookCell]) -> dict[int, str]:
 
 
 def split_test(source: str) -> tuple[str, str]:
-    """The part that students see, and the rest. They run apart, so a failure has a known side."""
+    """Split a test into its visible and hidden parts, so that a failure has a known side."""
     hidden = re.search(r"^.*BEGIN HIDDEN TESTS.*\n", source, re.MULTILINE)
     if not hidden:
         return source, ""
@@ -150,7 +150,7 @@ def split_test(source: str) -> tuple[str, str]:
     return source[: hidden.start()], rest
 
 
-def _test(session: Session, master: Master, test: NotebookCell, variation: Variation) -> Mark:
+def _run_test(session: Session, master: Master, test: NotebookCell, variation: Variation) -> Mark:
     visible, hidden = split_test(test.source)
     outcome = session.run(visible)
     mark = _read_outcome(test, master, visible, outcome)
@@ -214,7 +214,7 @@ def _judged(test: NotebookCell, verdict: Verdict) -> Mark:
 
 
 def _by_hand(question: NotebookCell, steps: Sequence[NotebookCell]) -> Mark:
-    """A person marks it, so the answer is kept whole."""
+    """Return the mark of a written question, with the whole answer for a person to read."""
     cells = [step for step in steps if step.grade_id == question.grade_id]
     is_code = all(cell.is_code for cell in cells)
     parts = [f"````\n{c.source}\n````" if c.is_code and not is_code else c.source for c in cells]

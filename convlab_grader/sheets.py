@@ -45,7 +45,7 @@ def read_sheet(path: Path) -> Sheet:
         separator, table = _csv_rows(path, text)
         if text.encode() == content:
             encoding = "utf-8"
-    rows = {n: list(map(_unguarded, row)) for n, row in enumerate(table, 1) if "".join(row).strip()}
+    rows = {n: list(map(_unescape, row)) for n, row in enumerate(table, 1) if "".join(row).strip()}
     width = max(map(len, rows.values()), default=0)
     padded = {number: row + [""] * (width - len(row)) for number, row in rows.items()}
     return Sheet(path, padded, separator, encoding)
@@ -90,7 +90,7 @@ def _workbook_rows(path: Path, content: bytes) -> list[list[str]]:
     try:
         sheet = load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets[0]
         sheet.reset_dimensions()  # some programs state a wrong size
-        rows = [list(map(_as_shown, row)) for row in islice(sheet.iter_rows(), MOST_ROWS + 1)]
+        rows = [list(map(_cell_text, row)) for row in islice(sheet.iter_rows(), MOST_ROWS + 1)]
     except (*BAD_ZIP, KeyError, ValueError, OSError, SyntaxError):
         raise ValueError(f"{path} is not a readable workbook. {SAVE_AS}") from None
     if len(rows) > MOST_ROWS or any(len(row) > MOST_COLUMNS for row in rows):
@@ -98,7 +98,7 @@ def _workbook_rows(path: Path, content: bytes) -> list[list[str]]:
     return rows
 
 
-def _as_shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     """Write a workbook's cell as its user sees it: 10% is stored as 0.1, and a day as midnight."""
     value, style = cell.value, cell.number_format or ""
     if isinstance(value, datetime):
@@ -109,12 +109,12 @@ def _as_shown(cell: Any) -> str:
     return "" if value is None else str(value)
 
 
-def guarded(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """Put an apostrophe before what a spreadsheet would run as a formula."""
     return f"'{cell}" if FORMULA.match(cell) else cell
 
 
-def _unguarded(cell: str) -> str:
+def _unescape(cell: str) -> str:
     text = cell[1:] if cell.startswith("'") and FORMULA.match(cell, 1) else cell
     return unicodedata.normalize("NFC", text).strip()
 
@@ -123,7 +123,7 @@ def as_csv(rows: Iterable[Sequence[str]], separator: str = ",", verbatim: int | 
     """Write a table, guarded against formulas except in the column `verbatim`."""
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows(
-        [cell if index == verbatim else guarded(cell) for index, cell in enumerate(row)]
+        [cell if index == verbatim else _escape_formula(cell) for index, cell in enumerate(row)]
         for row in rows
     )
     return text.getvalue()

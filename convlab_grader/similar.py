@@ -25,14 +25,14 @@ Tokens = tuple[str, ...]
 
 
 @dataclass(frozen=True)
-class Likeness:
+class Similarity:
     students: tuple[str, ...]  # one alone is like the model answers
     exercises: Sequence[str]
     tokens: int
 
 
-def likenesses(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Likeness]:
-    """The students who are like the model and the pairs who are alike, the most alike first."""
+def find_similar(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Similarity]:
+    """List the students who are like the model and the pairs who are alike, most alike first."""
     steps = rebuild(master, master.cells)
     models = {steps[i].mark_name: text for i, text in answers_before_tests(steps).items()}
     models = {name: text for text, name in {t: n for n, t in reversed(models.items())}.items()}
@@ -55,7 +55,7 @@ def likenesses(master: Master, marks: Mapping[str, Sequence[Mark]]) -> list[Like
                     shared[min(student, other), max(student, other)][name] = len(tokens)
     order = [cell.mark_name for cell in master.cells]
     found = [
-        Likeness(students, sorted(sizes, key=order.index), sum(sizes.values()))
+        Similarity(students, sorted(sizes, key=order.index), sum(sizes.values()))
         for students, sizes in shared.items()
         if sum(sizes.values()) >= ENOUGH_TOKENS
     ]
@@ -68,7 +68,7 @@ def _alike(tokens: Tokens, answers: Mapping[str, Tokens]) -> set[str]:
 
 
 def _tokens(answer: str, given: set[str], is_code: bool) -> Tokens:
-    """What the student added. Code loses its comments and layout, and its variables their names."""
+    """Split what the student added into tokens, without comments, layout and variables' names."""
     if not is_code:
         return tuple(re.findall(r"\w+", answer.casefold()))
     comment = r"(#|//).*" if re.search("__(global|device)__", answer) else "#.*"

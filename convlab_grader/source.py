@@ -31,7 +31,7 @@ class Master:
         return self.course.is_public(self)
 
     def questions(self) -> dict[NotebookCell, str]:
-        """Each written answer's cell, with the text above it as the hand-out has it."""
+        """Return each written answer's cell, with the text above it as the hand-out has it."""
         return {
             cell: REGION.sub("", above.source) if above and above.role is Role.TEXT else ""
             for above, cell in zip([None, *self.cells], self.cells, strict=False)
@@ -39,18 +39,18 @@ class Master:
         }
 
     def declarations(self) -> list[Path]:
-        """The files that declare its exercises to the judge. They are never handed out."""
+        """List the files that declare its exercises to the judge. They are never handed out."""
         return sorted((self.path.parent / PRIVATE_FOLDER).glob("[!.]*.py"))
 
     def data_files(self) -> list[Path]:
-        """The other files in its folder, outside the private one."""
+        """List the other files in its folder, outside the private one."""
         private = self.path.parent / PRIVATE_FOLDER
         others = (path for path in files_under(self.path.parent) if path.suffix != ".ipynb")
         return [path for path in others if not path.is_relative_to(private)]
 
 
 def is_clutter(name: str) -> bool:
-    """What editors and operating systems leave in folders, .ipynb_checkpoints among it."""
+    """Whether editors or operating systems leave it in folders, as with .ipynb_checkpoints."""
     return name.startswith(".") or name in ("__MACOSX", "__pycache__", "Thumbs.db", "desktop.ini")
 
 

@@ -9,7 +9,7 @@ from convlab_grader.gradebook import MARKED
 from convlab_grader.pages import render
 from convlab_grader.rows import NEEDS_REVIEW, UNFINISHED, Row
 from convlab_grader.score import BY_HAND, NOT_ATTEMPTED, PASSED, Mark
-from convlab_grader.similar import likenesses
+from convlab_grader.similar import find_similar
 from convlab_grader.source import Master
 
 MOST_MISTAKES = 10
@@ -31,7 +31,7 @@ def _section(master: Master, rows: Sequence[Row]) -> dict[str, Any]:
     ran = {row.student.name: row for row in rows if row.marks}
     scores, marks = [row.score or 0 for row in ran.values()], {s: ran[s].marks for s in ran}
     places = {row.student.name: row.file.place for row in rows if row.file}
-    alike = likenesses(master, marks)
+    alike = find_similar(master, marks)
     return {
         "master": master,
         "rows": sorted(rows, key=lambda row: row.status != NEEDS_REVIEW),

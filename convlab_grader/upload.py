@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from convlab_grader.files import zipped
-from convlab_grader.gradebook import losses
+from convlab_grader.gradebook import lost_points
 from convlab_grader.layouts import CANVAS, MOODLE
 from convlab_grader.marks_file import MISSING
 from convlab_grader.names import NUMBERED_TASK, assignments_called, key, safe_name, words
@@ -136,7 +136,7 @@ class Upload:
         there, has_grade = cells[index], cells[index] not in ("", "-")
         if there.upper() == EXCUSED or (has_grade and all(row.status == MISSING for row in rows)):
             return "", ""
-        if waiting := [row for row in rows if not row.is_final]:
+        if waiting := [row for row in rows if not _is_final(row)]:
             return NO_ZERO if all(row.status == MISSING for row in waiting) else IN_REVIEW, ""
         score = sum(row.score or 0 for row in rows) * self._scales.get(index, 1)
         differs = has_grade and read_number(there) != round(score, 2)
@@ -167,6 +167,10 @@ class Upload:
         return f"{round(score, 2):g}".replace(".", mark)
 
 
+def _is_final(row: Row) -> bool:
+    return row.status == GRADED or (row.status == MISSING and MISSING in row.own | row.for_class)
+
+
 def _feedback_zip(rows: Sequence[Row]) -> bytes:
     """Pack the pages of the final scores, for Moodle's "Upload multiple feedback files"."""
     pages = {}
@@ -182,7 +186,7 @@ def _with_feedback(comment: str, rows: Sequence[Row]) -> str:
     """Add to a comment in Moodle, unless it has the same already. Nothing is ever taken out."""
     for row in rows:
         start, score = f"{row.master.name}: ", f"{row.score:g} of {row.master.max_score:g} points"
-        said = [score, *row.reasons, *losses(row.marks), *row.comments[""]]
+        said = [score, *row.reasons, *lost_points(row.marks), *row.comments[""]]
         said += [f"{mark.name}: {each}" for mark in row.marks for each in row.comments[mark.name]]
         feedback, so_far = start + "; ".join(said), " ".join(html.unescape(comment).split())
         if not so_far[so_far.rfind(start) :].startswith(" ".join(feedback.split())):

@@ -11,16 +11,16 @@ from tempfile import TemporaryDirectory
 from filelock import FileLock, Timeout
 
 from convlab_grader.contents import File, Kind, identify
-from convlab_grader.download import entries
+from convlab_grader.download import list_download
 from convlab_grader.execute import Settings
 from convlab_grader.files import write_whole
 from convlab_grader.gradebook import GIVEN_BY_HAND, grade_rows
 from convlab_grader.history import History, load_history, record_of
 from convlab_grader.layouts import MOODLE, Layouts
-from convlab_grader.marks import follow_marks
+from convlab_grader.marks import apply_marks
 from convlab_grader.marks_file import MISSING, MarkLine, blank_marks, read_marks
 from convlab_grader.names import chosen, key
-from convlab_grader.owners import settle_owners
+from convlab_grader.owners import assign_owners
 from convlab_grader.probe import refuse_readable
 from convlab_grader.results import EXCEL, FILES, GRADES, earlier_scores, write_results
 from convlab_grader.roster_formats import read_roster
@@ -73,9 +73,9 @@ class Grading:
                 for name in UPLOAD, FEEDBACK:  # they are there only if the last run finished
                     with suppress(FileNotFoundError):
                         (self.out / name).replace(self.out / f"{name}.old")
-            return self._steps(masters, settings, scratch)
+            return self._grade(masters, settings, scratch)
 
-    def _steps(self, masters: Sequence[Master], settings: Settings, scratch: Path) -> list[Row]:
+    def _grade(self, masters: Sequence[Master], settings: Settings, scratch: Path) -> list[Row]:
         history, earlier = load_history(self.out / HISTORY, masters)
         roster = read_roster(self.roster) if self.roster else None
         lines = self._marks(masters, history)
@@ -86,7 +86,7 @@ class Grading:
             return bool(roster.called(name)) if roster else key(name) in names
 
         # Whose is each file, and which assignment is it for?
-        downloaded = entries(self.submissions, scratch)
+        downloaded = list_download(self.submissions, scratch)
         for file in downloaded:
             identify(file, masters)
         groups = {name for each in roster.people for name in each.listed_groups} if roster else ()
@@ -98,7 +98,7 @@ class Grading:
             roster.add_times(files, due)
         history.files = list(map(record_of, files))
         students = roster.enrol(files, due) if roster else by_sender(files)
-        students = settle_owners(students, due, lines, history)
+        students = assign_owners(students, due, lines, history)
         if len(history.downloads) == 1:
             _refuse_to_drop_scores(self.out, students)
         rows = [Row(student, master) for student in students for master in due]
@@ -107,7 +107,7 @@ class Grading:
         # Where does each score go?
         theirs = {file.path for student in students for file in student.files}
         unread = [f for f in downloaded if f.kind is not Kind.FOLDER and f.path not in theirs]
-        found, upload = list(_what_was_found(new, students, unread, due)), None
+        found, upload = list(_download_report(new, students, unread, due)), None
         if roster:
             to_upload = roster.worksheet_assignments(files, due)
             if not (roster.kind == MOODLE and any(file.sender.layout == MOODLE for file in new)):
@@ -117,7 +117,7 @@ class Grading:
         if unused := [str(line.row) for line in lines if set(due).isdisjoint(line.masters)]:
             found.append(f"Rows {', '.join(unused)} of your marks are for other assignments.")
         print("\n".join(found), flush=True)
-        follow_marks(lines, rows, due, history)
+        apply_marks(lines, rows, due, history)
         if self.dry_run:
             return []
 
@@ -170,30 +170,30 @@ def _refuse_to_drop_scores(out: Path, students: Sequence[Student]) -> None:
             )
 
 
-def _what_was_found(
+def _download_report(
     new: Sequence[File], students: Sequence[Student], unread: Sequence[File], due: Sequence[Master]
 ) -> Iterator[str]:
     layouts = [name for name, _ in Counter(file.sender.layout for file in new).most_common()]
     senders = [student.name for student in by_sender(new)]
     noun = "student" if len(senders) == 1 else "students"
     yield f"Layout: {'; '.join(layouts)}. If the names are not students', use --layout."
-    yield f"{len(senders)} {noun}: {_some(senders, MOST_NAMES)}"
+    yield f"{len(senders)} {noun}: {_first_few(senders, MOST_NAMES)}"
     yield f"Assignments: {', '.join(master.name for master in due) or 'none recognised'}"
     if kept := [s.name for s in students if any(file.is_kept for file in s.files)]:
-        yield f"Kept from earlier runs: the work of {_some(kept, MOST_NAMES)}"
+        yield f"Kept from earlier runs: the work of {_first_few(kept, MOST_NAMES)}"
     if places := ["/".join(file.place) for file in unread]:
-        yield f"Not read, as they are nobody's work: {_some(places, MOST_FILES)}"
+        yield f"Not read, as they are nobody's work: {_first_few(places, MOST_FILES)}"
     strays = [f for s in students for f in s.files if f.cause and not f.is_kept]
     causes = {f: f" {f.cause}" if f.kind is Kind.NOTEBOOK else "" for f in strays}
     if places := ["/".join(file.place) + cause for file, cause in causes.items()]:
-        yield f"Handed in, but not graded: {_some(places, MOST_FILES)}"
+        yield f"Handed in, but not graded: {_first_few(places, MOST_FILES)}"
 
 
 def _roster_report(students: Sequence[Student], upload: Upload) -> Iterator[str]:
     roster, idle = upload.roster, sum(not student.files for student in students)
     yield f"Roster ({roster.kind}): {len(roster.people)} listed, {idle} with no work."
     if strangers := [student.name for student in students if not student.row]:
-        yield f"No match on the roster: {_some(strangers, MOST_NAMES)}"
+        yield f"No match on the roster: {_first_few(strangers, MOST_NAMES)}"
     if roster.kind == MOODLE and not upload.columns:
         yield (
             "Nothing is uploaded: the worksheet's numbers are not the download's, so it may be "
@@ -202,6 +202,6 @@ def _roster_report(students: Sequence[Student], upload: Upload) -> Iterator[str]
     yield from upload.said
 
 
-def _some(names: Sequence[str], most: int) -> str:
+def _first_few(names: Sequence[str], most: int) -> str:
     more = f"; and {len(names) - most} more" if len(names) > most else ""
     return "; ".join(names[:most]) + more

@@ -29,6 +29,7 @@ class Abandoned(BaseException):
 
 
 def prepare(pipe: Pipe, master: str, values: int, hidden: int) -> Callable[[], None]:
+    """Load a master's exercises, and return the loop that answers the notebook's questions."""
     exercises = _exercises(Path(master))
 
     def send(request: bytes) -> str:

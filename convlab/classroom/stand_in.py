@@ -11,6 +11,8 @@ from convlab_grader.course import NoVerdict
 
 
 def install(ask: Callable[[Any], Any]) -> None:
+    """Replace `convlab.check` with a function that asks the judge, through `ask`."""
+
     def check(exercise_name: str, answer: object, *, seed: int = VISIBLE_SEED) -> Result:
         said = ask({"check": exercise_name, "seed": int(seed)})
         while "request" in said:
@@ -23,7 +25,7 @@ def install(ask: Callable[[Any], Any]) -> None:
         return Result(exercise_name, None if verdict["passed"] else failure, (), seed)
 
     def left_to_the_judge(*_: object, **__: object) -> None:
-        """It has the master's exercises, and the numbers of this hand-out."""
+        """Do nothing: the judge has the master's exercises, and this hand-out's numbers."""
 
     vars(checks).update(check=check, use=left_to_the_judge, vary=left_to_the_judge)
     vars(convlab).update(check=check)

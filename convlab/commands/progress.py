@@ -105,7 +105,7 @@ def _standing(master: "Master", exercises: Path) -> Standing:
 
 def _remembered_grade(path: Path, master: "Master", memory: Path) -> "Grade | None":
     """None if there is no answer in it. It is run again only when something has changed."""
-    from convlab_grader.ledger import Ledger, digest, software_digest
+    from convlab_grader.cache import GradeCache, digest, software_digest
     from convlab_grader.notebook import Role, Unreadable, read_cells
 
     try:
@@ -122,12 +122,12 @@ def _remembered_grade(path: Path, master: "Master", memory: Path) -> "Grade | No
     key = digest(
         [software_digest(master.course), *(cell.source for cell in code)], [master.path, *modules]
     )
-    if not (grade := Ledger(memory).get(key)):
+    if not (grade := GradeCache(memory).get(key)):
         graded_as, grade = _grade(path)
         if graded_as.name != master.name:
             raise ValueError(f"{path.name} has other tests than this assignment's")
         with suppress(OSError):  # a read-only folder is scored each time
-            Ledger(memory).put(key, grade)
+            GradeCache(memory).put(key, grade)
     return grade
 
 

@@ -3,7 +3,7 @@ import zipfile
 import pytest
 
 from convlab_grader import download
-from convlab_grader.download import entries
+from convlab_grader.download import list_download
 from tests.grader.submissions import saved, zip_of
 
 
@@ -14,7 +14,8 @@ def listed(tmp_path):
     def listed(content):
         (tmp_path / "class.zip").write_bytes(content)
         return {
-            "/".join(each.place): each.cause for each in entries(tmp_path / "class.zip", scratch)
+            "/".join(each.place): each.cause
+            for each in list_download(tmp_path / "class.zip", scratch)
         }
 
     return listed
@@ -69,7 +70,7 @@ def test_two_members_of_one_name_are_both_kept(tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive, pytest.warns(match="Duplicate"):
         archive.writestr("p", "one")
         archive.writestr("p", "two")
-    assert [each.path.read_bytes() for each in entries(tmp_path / "a.zip", tmp_path)] == [
+    assert [each.path.read_bytes() for each in list_download(tmp_path / "a.zip", tmp_path)] == [
         b"one",
         b"two",
     ]
@@ -86,6 +87,6 @@ def test_a_link_to_a_folder_is_listed_and_not_followed(tmp_path):
         (root / "bo").symlink_to(root)
     except OSError:
         pytest.skip("this account cannot make links")
-    assert [each.cause for each in entries(root, tmp_path)][
+    assert [each.cause for each in list_download(root, tmp_path)][
         -1
     ] == "is a link, which is not followed"

@@ -171,7 +171,7 @@ def test_an_upload_is_there_only_after_a_finished_run(grade_files, monkeypatch):
     def ctrl_c(*_):
         raise KeyboardInterrupt
 
-    for step in "entries", "write_results":
+    for step in "list_download", "write_results":
         first = grade_files(ON_TIME, roster=ROSTER)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(f"convlab_grader.whole_class.{step}", ctrl_c)

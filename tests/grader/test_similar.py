@@ -1,6 +1,6 @@
 from convlab_grader.notebook import REGION, Role
 from convlab_grader.score import Mark
-from convlab_grader.similar import likenesses
+from convlab_grader.similar import find_similar
 from tests.grader.submissions import MASTERS, solved
 
 ODD = """
@@ -25,7 +25,7 @@ def found(**answers):
     marks = {
         name: [Mark("output_map", 2, 2, "passed", answer=text)] for name, text in answers.items()
     }
-    return [each.students for each in likenesses(MASTERS[0], marks)]
+    return [each.students for each in find_similar(MASTERS[0], marks)]
 
 
 def test_a_copy_is_found_under_other_names_and_comments():

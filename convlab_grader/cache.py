@@ -22,17 +22,17 @@ def digest(words: Iterable[object], files: Iterable[Path] = ()) -> str:
 
 
 def software_digest(course: Course) -> str:
-    """Changes when a check is edited, or a package is installed."""
+    """Return a digest that changes when a check is edited, or a package is installed."""
     packages = sorted(f"{package.name} {package.version}" for package in distributions())
     return digest(packages, course.files().values())
 
 
 @dataclass(frozen=True)
-class Ledger:
+class GradeCache:
     folder: Path
 
     def get(self, key: str) -> Grade | None:
-        """None if there is no such grade, or its file is damaged. It is then graded again."""
+        """Return a saved grade, or None if there is none or its file is damaged."""
         with suppress(OSError, ValueError):
             checksum, text = (self.folder / f"{key}.txt").read_text("ascii").split("\n")
             if checksum == digest([text]):
