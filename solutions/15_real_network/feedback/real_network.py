@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,7 @@ def block(
     second: Array,
     down: Array,
     stride: int,
-    relus: str = "first sum",
+    relus: Collection[str] = ("first", "sum"),
     again: int = 1,
     is_overwritten: bool = False,
 ) -> Array:
@@ -74,6 +75,22 @@ def block(
     x = hidden if is_overwritten and down is None else x
     shortcut = x if down is None else relu("down", conv2d(x, down[0], down[1], stride))
     return relu("sum", correction + shortcut)
+
+
+def wrong_relus() -> Iterator[Mistake]:
+    """Every other choice of the places that have a ReLU."""
+    advice = {
+        "second": "There is a ReLU before the addition. A correction must be free to be negative.",
+        "down": "There is a ReLU after `down`. The shortcut's convolution has none of its own.",
+        "first": "There is no ReLU between the two convolutions.",
+        "sum": "The sum needs a ReLU, after the addition.",
+    }
+    for places in (each for count in range(1, 5) for each in combinations(advice, count)):
+        yield Mistake(
+            "relu_misplaced" if places[0] in ("second", "down") else "relu_missing",
+            "\n".join(advice[place] for place in places),
+            partial(block, relus={"first", "sum"} ^ set(places)),
+        )
 
 
 def size_cases(rng: Random) -> Iterator[Case]:
@@ -185,31 +202,11 @@ EXERCISES = [
         reference=block,
         may_call=r"convlab\..*\.conv2d",
         mistakes=[
-            Mistake(
-                "relu_misplaced",
-                "There is a ReLU before the addition. A correction must be free to be negative.",
-                partial(block, relus="first second sum"),
-            ),
-            Mistake(
-                "relu_misplaced",
-                "The last ReLU comes after the addition, not before it.",
-                partial(block, relus="first second"),
-            ),
-            Mistake(
-                "relu_misplaced",
-                "The shortcut's convolution has no ReLU of its own.",
-                partial(block, relus="first down sum"),
-            ),
+            *wrong_relus(),
             Mistake(
                 "stride_twice",
                 "`second` has the stride too. It always has stride 1.",
                 lambda stride, **case: block(stride=stride, again=stride, **case),
-            ),
-            Mistake("relu_missing", "The sum needs a ReLU.", partial(block, relus="first")),
-            Mistake(
-                "relu_missing",
-                "There is no ReLU between the two convolutions.",
-                partial(block, relus="sum"),
             ),
             Mistake(
                 "lost_bias",
