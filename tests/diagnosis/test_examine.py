@@ -133,7 +133,7 @@ SLIPS = {
         "wrong_operator",
         whole(lambda x, w: np.einsum("ncpqrs,kcrs->nkpqcrs", windows(x), w).max((4, 5, 6))),
     ),
-    "the weights of every channel": (
+    "meets 3 weights": (
         "wrong_operator",
         whole(lambda x, w: np.einsum("ncpqrs,kdrs->nkpq", windows(x), w)),
     ),
@@ -150,7 +150,7 @@ SLIPS = {
         "flipped_filter",
         whole(lambda x, w: conv(x, np.flip(w, (1, 2, 3)))),
     ),
-    "term t % 16 from w": (
+    "channel index of w is no sum": (
         "filter_address",
         whole(lambda x, w: conv(x, w.reshape(5, -1)[:, np.arange(24) % 16].reshape(w.shape))),
     ),
@@ -228,7 +228,7 @@ def test_slips_that_need_a_square_filter_or_a_result_as_large_as_the_input():
             x[p + 1, q + 1] = np.sum(x[p : p + 3, q : q + 3] * w)
         return x
 
-    assert "multiplied as matrices" in examine(matrices, (5, 7), (3, 3)).reason
+    assert "as in a matrix product" in examine(matrices, (5, 7), (3, 3)).reason
     assert "It writes into x" in examine(in_place, (5, 7), (3, 3), padding=1).reason
     copy = examine(lambda x, w: x + conv(x, w, padding=1), (5, 7), (3, 3), padding=1)
     assert "holds a copy of x" in copy.reason

@@ -129,12 +129,12 @@ def _by_axis(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
                 text += "".join(f" {why}" for why in _as_settings(nest, axis - 2, rule[axis]))
             text += f" Outside the array, it {border}." if border else ""
             changes = np.count_nonzero(rule[axis] != right)
-            is_echo = axis == 3 and not np.array_equal(rule[2], operand.rule[2])  # as for the rows
-            price = (0.8 + 0.2 * changes + 0.6 * bool(border)) * (0.6 if is_echo else 1)
-            is_backwards = role == IMAGE and np.any(rule[axis] * right < 0) and changes > 1
-            findings.append(Finding(kind, text, price + is_backwards))  # the filter may be turned
-    if role == FILTER and (mishap := turned(nest, rule)):
-        findings = [mishap]
+            price = 0.8 + 0.2 * changes + 0.6 * bool(border)
+            if role == IMAGE and np.any(rule[axis] * right < 0) and changes > 1:
+                price += 1  # a window that is walked backwards is likelier a flipped filter
+            findings.append(Finding(kind, text, price))
+    if role == FILTER and (reordered := reordered_filter(nest, rule)):
+        findings = [reordered]
     return Fit(findings, rule, operand.steps() @ rule, outside)
 
 
@@ -156,8 +156,8 @@ def _as_settings(nest: Nest, axis: int, used: Array) -> Iterator[str]:
         yield from IndexRule(*used[places]).differences(IndexRule.of(nest.spec, axis))
 
 
-def turned(nest: Nest, rule: Array) -> Finding | None:
-    """The filter's usual mishaps have names."""
+def reordered_filter(nest: Nest, rule: Array) -> Finding | None:
+    """Name a filter that is flipped or transposed, if its index rule shows that."""
     operand = nest.operands[FILTER]
     used, right = (list(map(nest.formula, each)) for each in (rule, operand.rule))
     if used == right:
@@ -165,15 +165,15 @@ def turned(nest: Nest, rule: Array) -> Finding | None:
     K, C, R, S = operand.rule
     backwards = -operand.rule
     backwards[:, -1] += np.subtract(operand.sizes, 1)
-    mishaps = [
+    reorderings = [
         ("flipped_filter", "is turned by 180 degrees", (K, C, *backwards[2:])),
         ("transposed_filter", "has its rows and columns exchanged", (K, C, S, R)),
         ("swapped_k_c", "has its K and C axes exchanged", (C, K, R, S)),
     ]
     for axes in (each for count in (1, 2, 3, 4) for each in combinations("KCRS", count)):
         mixed = np.where(np.isin(list("KCRS"), axes)[:, None], backwards, operand.rule)
-        mishaps.append(("flipped_filter", f"is reversed along {listed(axes)}", tuple(mixed)))
-    for kind, how, wrong in mishaps:
+        reorderings.append(("flipped_filter", f"is reversed along {listed(axes)}", tuple(mixed)))
+    for kind, how, wrong in reorderings:
         if used == list(map(nest.formula, wrong)):
             used_at, right_at = (_subscript(operand, each) for each in (used, right))
             if nest.spec.flip and "180" in how:
@@ -208,15 +208,13 @@ def _flat(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
         text = _by_example(nest, f"The flat address of {operand.name}", passes, addresses, right)
         return Fit([Finding(kind, text, NO_FORMULA + 0.5)], operand.rule, right)
     address, wraps = found
-    parts, rule = _flat_differences(nest, operand, address, passes)
+    parts = _flat_differences(nest, operand, address, passes)
     text = f"In the flat address of {operand.name}, {' Also, '.join(parts)}"
-    return Fit([Finding(kind, text, 0.5 + len(parts) + 0.6 * bool(wraps))], rule, address)
+    return Fit([Finding(kind, text, 0.5 + len(parts) + 0.6 * bool(wraps))], operand.rule, address)
 
 
-def _flat_differences(
-    nest: Nest, operand: NestArray, address: Array, passes: Passes
-) -> tuple[list[str], Array]:
-    """Sentences on each axis's step, and the indices if the address shows them to be shifted."""
+def _flat_differences(nest: Nest, operand: NestArray, address: Array, passes: Passes) -> list[str]:
+    """Sentences on each axis's step, each variable's factor, and the offset."""
     right, steps = operand.steps(), operand.steps()
     measured = np.array([len(before) > 0 for before, _ in passes.neighbours] + [False])
     parts, scale = [], 1.0
@@ -240,15 +238,7 @@ def _flat_differences(
             f"{nest.variable(variable)} is multiplied by {nest.named(address[variable])}; it "
             f"should be multiplied by {nest.named(expected[variable])}."
         )
-    rule = operand.rule.copy()
     offset = (address - expected)[~measured] @ passes.values[~measured, 0]
     if offset:
-        rows = round(offset / steps[2]) if steps[2] else 0
-        columns, left_over = divmod(offset - rows * steps[2], steps[3] or 1)
-        text = f"everything is {abs(offset)} too {'high' if offset > 0 else 'low'}"
-        if rows and not left_over:
-            text += f", which moves it {rows} in rows and {columns} in columns"
-        if not left_over:
-            rule[2:, -1] += rows, columns
-        parts.append(f"{text}.")
-    return parts or [f"it is {nest.formula(address)}; it should be {nest.formula(expected)}."], rule
+        parts.append(f"everything is {abs(offset)} too {'high' if offset > 0 else 'low'}.")
+    return parts or [f"it is {nest.formula(address)}; it should be {nest.formula(expected)}."]

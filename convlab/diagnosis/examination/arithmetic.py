@@ -9,11 +9,11 @@ import numpy as np
 
 from convlab.core.layouts import Array
 from convlab.diagnosis.call import OUTPUT
+from convlab.diagnosis.examination.calls import Flat, Observation
 from convlab.diagnosis.examination.nest import Finding, Nest, Products
-from convlab.diagnosis.examination.subject import Flat, Observation
 
 Cast: TypeAlias = Callable[[Array], Array]
-Ways: TypeAlias = Iterator[tuple[Flat, Finding]]
+Candidates: TypeAlias = Iterator[tuple[Flat, Finding]]
 
 ROUNDINGS: dict[Cast, str] = {np.trunc: "cut off", np.floor: "rounded down", np.rint: "rounded"}
 OPERATORS: dict[str, Callable[[Array, Array], Array]] = {
@@ -43,7 +43,7 @@ ROUNDED: dict[str, Callable[[Cast, Array, Array], Array]] = {
 }
 
 
-def ways(nest: Nest, terms: Products, size: int, trials: Sequence[Observation]) -> Ways:
+def candidates(nest: Nest, terms: Products, size: int, trials: Sequence[Observation]) -> Candidates:
     """Each way to get a result from these terms, and its words. The trials suggest its numbers."""
     exact = partial(terms.run, size=size)
     right = np.hstack([exact(trial.a, trial.b) for trial in trials])
@@ -109,7 +109,7 @@ def _largest(terms: Products, size: int, a: Array, b: Array) -> Array:
     return largest
 
 
-def _of_each_term(nest: Nest, terms: Products, size: int) -> Ways:
+def _of_each_term(nest: Nest, terms: Products, size: int) -> Candidates:
     a, b = (operand.name for operand in nest.called[:2])
     sets = [terms, nest.padded_terms] if terms is nest.terms else [terms]  # skipped, or zeros
     for form, operator in OPERATORS.items():
@@ -136,7 +136,7 @@ def _running(terms: Products, size: int, steps: Array, cast: Cast, a: Array, b: 
     return total
 
 
-def _at_each_step(nest: Nest, terms: Products, size: int) -> Ways:
+def _at_each_step(nest: Nest, terms: Products, size: int) -> Candidates:
     """A running total of an integer type, for each order of the loops around it."""
     second = nest.called[1]
     summed = [axis for axis in range(4) if axis != (nest.roles[2] != OUTPUT)]
@@ -159,7 +159,7 @@ def _carried(addresses: Array, y: Array) -> Array:
     return carried
 
 
-def _carried_over(nest: Nest, exact: Flat) -> Ways:
+def _carried_over(nest: Nest, exact: Flat) -> Candidates:
     """A total that starts outside some loops over the result, for each order of those loops."""
     result = nest.result
     addresses = np.tensordot(result.steps(), np.indices(result.sizes), 1)
@@ -174,7 +174,7 @@ def _carried_over(nest: Nest, exact: Flat) -> Ways:
         yield partial(_then, exact, partial(_carried, runs)), Finding("carried_sum", text)
 
 
-def _with_padding(nest: Nest, trial: Observation) -> Ways:
+def _with_padding(nest: Nest, trial: Observation) -> Candidates:
     def padded_with(value: float, a: Array, b: Array) -> Array:
         return nest.padded_terms.run(np.append(a, value), b, nest.result.size)
 

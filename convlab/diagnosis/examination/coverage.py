@@ -8,7 +8,7 @@ import numpy as np
 from convlab.core.layouts import Array
 from convlab.diagnosis.call import IMAGE, OUTPUT
 from convlab.diagnosis.examination.addresses import NO_FORMULA, Fit
-from convlab.diagnosis.examination.nest import NOUNS, VARIABLES, Finding, Nest, cost
+from convlab.diagnosis.examination.nest import NOUNS, VARIABLES, Finding, Nest, NestArray, cost
 from convlab.diagnosis.words import listed, runs
 
 LIMITS = "NGKCPQRS"
@@ -16,12 +16,12 @@ COMPARISONS = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_e
 
 
 def differences(nest: Nest, seen: Array, fits: Sequence[Fit]) -> list[Finding]:
-    """A guard may test the index that is used, or the right one. Take the simpler story."""
+    """A guard may test the index that is used, or the right one. Take the simpler one."""
     rules = [fits[IMAGE].rule]
     if not np.array_equal(rules[0], nest.operands[IMAGE].rule):
         rules.append(nest.operands[IMAGE].rule)
-    stories = (list(_differences(nest, seen, fits, rule)) for rule in rules)
-    return min(stories, key=cost)
+    candidates = (list(_differences(nest, seen, fits, rule)) for rule in rules)
+    return min(candidates, key=cost)
 
 
 def _differences(nest: Nest, seen: Array, fits: Sequence[Fit], guarded: Array) -> Iterator[Finding]:
@@ -53,10 +53,6 @@ def _differences(nest: Nest, seen: Array, fits: Sequence[Fit], guarded: Array) -
         yield Finding("border_mode", text)
 
     expected = outside == 0
-    address = fits[IMAGE].address @ passes
-    if (beyond := expected & ~present & ((address < 0) | (address >= image.size))).any():
-        yield Finding("", f"An address outside {image.name} is skipped.", 0.6)
-        expected &= ~beyond
     targets, result = fits[nest.roles[2]].address @ passes, nest.result
     if fits[nest.roles[2]].findings:
         # Where two cells are sent to one address, the later overwrites the earlier.
@@ -97,9 +93,9 @@ def _left_out(
     features = [*passes[:-1], *pixel]
     lost = list(_whole_values(nest, features, present))
     text = f"{np.sum(~present)} of the {len(present)} products are left out. The others are right."
-    others = [*_ends(nest, passes, present, targets), *_comparisons(nest, features, present)]
-    stories = [lost, *([each] for each in others), [Finding("missing_terms", text, NO_FORMULA)]]
-    return min(filter(None, stories), key=cost)
+    others = [*_first_cells(nest.result, present, targets), *_comparisons(nest, features, present)]
+    candidates = [lost, *([each] for each in others), [Finding("missing_terms", text, NO_FORMULA)]]
+    return min(filter(None, candidates), key=cost)
 
 
 def _whole_values(nest: Nest, features: list[Array], present: Array) -> Iterator[Finding]:
@@ -119,20 +115,11 @@ def _whole_values(nest: Nest, features: list[Array], present: Array) -> Iterator
         missing = missing & ~covers[first]
 
 
-def _ends(nest: Nest, passes: Array, present: Array, targets: Array) -> Iterator[Finding]:
-    """Cells that get nothing, and a loop over a flat range that ends early."""
-    result, second = nest.result, nest.called[1]
-    empty = np.setdiff1d(targets, targets[present])
-    if not 0 <= targets.min() <= targets.max() < result.size:
-        return
-    if targets[~present].min() > targets[present].max():
-        text = f"Only the first {empty[0]} of the {result.size} cells of {result.name} get a sum."
+def _first_cells(result: NestArray, present: Array, targets: Array) -> Iterator[Finding]:
+    """A flat range of cells, or of threads, that ends early."""
+    if 0 <= targets[present].max() < (end := targets[~present].min()) < result.size:
+        text = f"Only the first {end} of the {result.size} cells of {result.name} get a sum."
         yield Finding("unwritten_cells", text, 2.1)
-    for length, whose in (second.size, ""), (second.steps().max(), " in each sum"):
-        weights = second.steps() @ second.rule @ passes % length
-        if (used := weights[present].max() + 1) <= weights[~present].min():
-            text = f"Only the first {used} of the {length} values of {second.name}{whose} count."
-            yield Finding("loop_limit", text, 1.5)
 
 
 def _comparisons(nest: Nest, features: list[Array], present: Array) -> Iterator[Finding]:

@@ -217,24 +217,24 @@ class Nest:
     def addresses(self, terms: Products) -> list[Array]:
         return [terms[self.roles.index(role)] for role in (IMAGE, FILTER, OUTPUT)]
 
-    def variables(self, terms: Products, doubted: int) -> tuple[Array, bool]:
+    def variables(self, terms: Products, suspect: int) -> tuple[Array, bool]:
         """The loop variables, from all addresses but one, and whether they came out whole."""
         spec, indices = self.spec, zip(self.operands, self.addresses(terms), strict=True)
         pixel, weight, output = (operand.index(address) for operand, address in indices)
-        n = (pixel if doubted == OUTPUT else output)[0]
-        g, k = np.divmod(weight[0] if doubted == OUTPUT else output[1], spec.filters_per_group)
-        c = pixel[1] - g * spec.channels_per_group if doubted == FILTER else weight[1]
+        n = (pixel if suspect == OUTPUT else output)[0]
+        g, k = np.divmod(weight[0] if suspect == OUTPUT else output[1], spec.filters_per_group)
+        c = pixel[1] - g * spec.channels_per_group if suspect == FILTER else weight[1]
         stride, dilation = np.array(spec.stride)[:, None], np.array(spec.dilation)[:, None]
         reach = pixel[2:] + np.array(spec.padding)[:, :1]
         taps = np.array([[spec.R], [spec.S]]) - 1 - weight[2:] if spec.flip else weight[2:]
         positions, left_over = output[2:], np.zeros(1)
-        if doubted == FILTER:
+        if suspect == FILTER:
             taps, left_over = np.divmod(reach - positions * stride, dilation)
-        elif doubted == OUTPUT:
+        elif suspect == OUTPUT:
             positions, left_over = np.divmod(reach - taps * dilation, stride)
         return np.array([n, g, k, c, *positions, *taps]), not left_over.any()
 
-    def telling_cell(self, terms: Products) -> int | None:
+    def worst_cell(self, terms: Products) -> int | None:
         """The cell of the result in which these terms differ most from the right ones, if any."""
         wrong = terms.plus(self.terms, -1).target
         if len(wrong) == 0:

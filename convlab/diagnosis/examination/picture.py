@@ -15,7 +15,7 @@ MOST_PLANES, MOST_ROWS = 4, 12
 
 
 def draw(nest: Nest, terms: Products | None, sample: tuple[Array, Array] | None) -> Picture | None:
-    if terms is not None and (cell := nest.telling_cell(terms)) is not None:
+    if terms is not None and (cell := nest.worst_cell(terms)) is not None:
         return _reads(nest, terms, cell)
     if sample is None or sample[0].size == 0:
         return None

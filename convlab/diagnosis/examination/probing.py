@@ -13,11 +13,11 @@ import numpy as np
 
 from convlab.core.layouts import Array
 from convlab.diagnosis.call import FILTER, OUTPUT
+from convlab.diagnosis.examination.calls import Flat
 from convlab.diagnosis.examination.nest import NO_PRODUCTS, Nest, Products
-from convlab.diagnosis.examination.subject import Flat
 
 
-class Codes(NamedTuple):
+class ProbeValues(NamedTuple):
     """The ranges of the random numbers, and how many calls a probe makes."""
 
     pixels: tuple[int, int]
@@ -26,9 +26,9 @@ class Codes(NamedTuple):
 
 
 # Each factor is exact in float16, and float32 adds up dozens of their products exactly.
-WIDE = Codes((2**8, 2**11), (1, 2**7), calls=2)
+WIDE = ProbeValues((2**8, 2**11), (1, 2**7), calls=2)
 # Even a product is exact in any 16-bit format. It tells less, so it takes more calls.
-NARROW = Codes((1, 17), (1, 17), calls=8)
+NARROW = ProbeValues((1, 17), (1, 17), calls=8)
 EACH_WEIGHT = 0
 SPLITS = (2, 3, EACH_WEIGHT, 5, 7, 11, 13, 23)  # a number deals the pixels into so many heaps
 
@@ -39,7 +39,7 @@ class _Probe(NamedTuple):
     results: Array
 
 
-def measure(f: Flat, nest: Nest, size: int, codes: Codes) -> Products | None:
+def measure(f: Flat, nest: Nest, size: int, codes: ProbeValues) -> Products | None:
     """The products in a result of `size` cells, or None if it is not a sum of a few products."""
     if size == 0:
         return NO_PRODUCTS

@@ -5,8 +5,8 @@ from math import prod
 import numpy as np
 
 from convlab.core.layouts import Array, Shape
+from convlab.diagnosis.examination.fitting import explanations
 from convlab.diagnosis.examination.nest import Finding, Nest, Products, cost
-from convlab.diagnosis.examination.readings import accounts
 from convlab.diagnosis.words import listed
 
 
@@ -15,7 +15,7 @@ def differences(nest: Nest, terms: Products, shape: Shape) -> list[Finding]:
     text = "It adds up products, but the wrong ones, and no simple formula gives their indices."
     if prod(shape) != nest.result.size:
         text += f" The result has shape {shape}; it should have shape {nest.result.shape}."
-    best = min(accounts(nest, terms, shape), key=cost, default=[Finding("wrong_terms", text)])
+    best = min(explanations(nest, terms, shape), key=cost, default=[Finding("wrong_terms", text)])
     if sum(bool(finding.kind) for finding in best) > 1:
         return [*best, *(Finding("", line) for line in coincidences(nest, "blur the picture"))]
     return best
@@ -31,7 +31,7 @@ def coincidences(nest: Nest, effect: str) -> list[str]:
 
 
 def example(nest: Nest, terms: Products) -> list[Finding]:
-    if (cell := nest.telling_cell(terms)) is None:
+    if (cell := nest.worst_cell(terms)) is None:
         return []
     first, second, result = nest.called
     wrong = terms.plus(nest.terms, -1)

@@ -1,21 +1,21 @@
 """Slips that change the nest itself, and not one of its formulas. Each function tests for one."""
 
-from itertools import permutations, product
+from itertools import product
 from math import prod
 
 import numpy as np
 
 from convlab.core.layouts import Array, Shape
-from convlab.diagnosis.call import FILTER, IMAGE, OUTPUT
-from convlab.diagnosis.examination.nest import VARIABLES, Finding, Nest, Products
-from convlab.diagnosis.words import listed
+from convlab.diagnosis.call import IMAGE, OUTPUT
+from convlab.diagnosis.examination.nest import Finding, Nest, Products
 
 
 def findings(nest: Nest, terms: Products, shape: Shape) -> list[Finding]:
+    """The one such slip that gives these products, or nothing."""
     if prod(shape) != nest.result.size:
         return _not_summed(nest, terms, shape)
     if nest.roles[2] == OUTPUT:
-        return _thread_index(nest, terms) or _wrong_partner(nest, terms)
+        return _thread_index(nest, terms) or _several_weights(nest, terms)
     return _stride_remainder(nest, terms) if nest.roles[2] == IMAGE else []
 
 
@@ -25,7 +25,7 @@ def _not_summed(nest: Nest, terms: Products, shape: Shape) -> list[Finding]:
         if (rest := shape[:axis] + shape[axis + 1 :]) == nest.result.shape:
             index = np.delete(np.unravel_index(terms.target, shape), axis, axis=0)
             merged = terms._replace(target=np.ravel_multi_index(index, rest))
-            if nest.telling_cell(merged) is None:
+            if nest.worst_cell(merged) is None:
                 text = (
                     f"The result has shape {shape}; it should have shape {rest}. The products are "
                     f"right, but they are not added up along axis {axis}."
@@ -35,6 +35,7 @@ def _not_summed(nest: Nest, terms: Products, shape: Shape) -> list[Finding]:
 
 
 def _stride_remainder(nest: Nest, terms: Products) -> list[Finding]:
+    """A gather divides by the stride, and does not skip the taps that leave a remainder."""
     (values, whole), output = nest.variables(terms, OUTPUT), nest.operands[OUTPUT]
     if whole or not np.array_equal(output.address_at(values), nest.addresses(terms)[OUTPUT]):
         return []
@@ -47,43 +48,17 @@ def _stride_remainder(nest: Nest, terms: Products) -> list[Finding]:
     return [Finding("stride_remainder", text)]
 
 
-def _wrong_partner(nest: Nest, terms: Products) -> list[Finding]:
-    """The window and the filter are right, but a pixel meets other weights than its own."""
-    (of_pixel, whole), (of_weight, _) = (nest.variables(terms, role) for role in (FILTER, IMAGE))
-    summed = [VARIABLES.index(letter) for letter in "crs"]
-    pixel, weight, limits = of_pixel[summed], of_weight[summed], np.take(nest.limits, summed)
-    if not whole or np.any((pixel < 0) | (pixel >= limits[:, None])) or np.any(terms.times != 1):
+def _several_weights(nest: Nest, terms: Products) -> list[Finding]:
+    """Each cell reads just its own window, but a pixel meets more weights there than its own."""
+    right, seen = (each._replace(second=0 * each.second) for each in (nest.terms, terms))
+    meetings = len(terms.times) // max(1, len(right.times))
+    if meetings < 2 or len(seen.plus(right, -meetings).times):
         return []
-    if 0 < len(nest.terms.times) < len(terms.times) and (
-        pairs := _all_pairs(pixel, weight, limits, len(terms.times) / len(nest.terms.times))
-    ):
-        return pairs
-    steps = nest.operands[FILTER].steps()[1:]
-    numbers = dict(zip("xw", (steps @ pixel, steps @ weight), strict=True))  # in a patch, a filter
-    for stuck, other in permutations(numbers):
-        tile = numbers[stuck].max() + 1
-        if 1 < tile <= numbers[other].max() and np.array_equal(
-            numbers[stuck], numbers[other] % tile
-        ):
-            text = (
-                f"Term t of each sum takes term t % {tile} from {stuck}, so only its first {tile} "
-                "are ever read."
-            )
-            return [Finding(f"{'input' if stuck == 'x' else 'filter'}_address", text, 2.6)]
-    return []
-
-
-def _all_pairs(pixel: Array, weight: Array, limits: Array, meetings: float) -> list[Finding]:
-    nouns = "channel", "row", "column"
-    loose = [i for i in range(3) if not np.array_equal(pixel[i], weight[i])]
-    crossed = any(np.array_equal(pixel[i], weight[j]) for i, j in permutations((1, 2)))
-    if crossed and meetings == limits[1] == limits[2]:
-        text = "The window and the filter are multiplied as matrices, as by @ or np.dot."
-    elif meetings == limits[loose].prod():
-        text = f"A pixel meets the weights of every {listed([nouns[i] for i in loose])}."
-    else:
-        return []
-    return [Finding("wrong_operator", f"{text} Each pixel should meet only the weight on it.", 2)]
+    text = (
+        f"Each pixel of a window meets {meetings} weights, as in a matrix product. It should meet "
+        "only the weight on it."
+    )
+    return [Finding("wrong_operator", text, 2)]
 
 
 def _thread_index(nest: Nest, terms: Products) -> list[Finding]:

@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from itertools import permutations, product
 from math import prod
 
-import numpy as np
-
 from convlab.core.layouts import Array, Shape, reorder
 from convlab.diagnosis.call import FILTER, IMAGE, OUTPUT
 from convlab.diagnosis.examination import addresses, coverage, structure
@@ -17,42 +15,29 @@ from convlab.diagnosis.examination.addresses import KINDS, NO_FORMULA, Passes
 from convlab.diagnosis.examination.nest import Finding, Nest, Products, cost
 
 USUAL_LAYOUTS = {FILTER: ("KCRS", "KRSC", "RSCK", "KCSR", "CKRS"), OUTPUT: ("NKPQ", "NPQK")}
-PLAINLY = 2.5  # an account that is no dearer is not worth trying to beat with two changes
+SIMPLE = 2.5  # a cost that two slips at once will not beat
 
 
-def accounts(nest: Nest, terms: Products, shape: Shape) -> list[list[Finding]]:
+def explanations(nest: Nest, terms: Products, shape: Shape) -> list[list[Finding]]:
     """Each is a whole list of differences, for a result of this shape."""
     if len(terms.times) == 0:
         return [[Finding("unwritten_cells", f"No product reaches {nest.result.name}.")]]
     found = list(filter(None, [structure.findings(nest, terms, shape)]))
-    for assumed, premise in _result_shapes(nest, terms, shape):
-        if terms.target.max() >= assumed.result.size:
-            continue
-        found += [premise + findings for findings in _readings(assumed, terms)]
-        if min(map(cost, found), default=np.inf) > PLAINLY + cost(premise):
-            found += [premise + findings for findings in _in_other_layouts(assumed, terms)]
+    for assumed, premise in _result_shapes(nest, shape):
+        if terms.target.max() < assumed.result.size:
+            found += [premise + findings for findings in _fits(assumed, terms)]
+            if all(cost(each) > SIMPLE + cost(premise) for each in found):
+                found += [premise + findings for findings in _in_other_layouts(assumed, terms)]
     # An index with no formula is believed only if everything else is in order.
     most = NO_FORMULA + 1 + (shape != nest.result.shape)
     return [each for each in found if cost(each) < most]
 
 
-def _result_shapes(
-    nest: Nest, terms: Products, shape: Shape
-) -> Iterator[tuple[Nest, list[Finding]]]:
+def _result_shapes(nest: Nest, shape: Shape) -> Iterator[tuple[Nest, list[Finding]]]:
     """What the function may take its result to be, and the words for that."""
     result, role = nest.result, nest.roles[2]
     if shape == result.shape or (len(shape) == 1 and prod(shape) == result.size):
         yield nest, []
-        if role == OUTPUT:  # it may lay a result of another size into the right buffer
-            _, _, _, _, p, q, _, _ = nest.variables(terms, OUTPUT)[0]
-            P, Q = int(p.max()) + 1, int(q.max()) + 1
-            other = nest.changed(role, sizes=(*result.sizes[:2], P, Q))
-            if result.sizes[2:] != (P, Q) and min(P, Q) > 0 and _lies_as(other, terms):
-                text = (
-                    f"The addresses of {result.name} are worked out for {P}x{Q} outputs "
-                    f"instead of {nest.spec.P}x{nest.spec.Q}."
-                )
-                yield other, [Finding("output_size", text, 1.4)]
         return
     text = f"The result has shape {shape}; it should have shape {result.shape}"
     full = (1,) * (4 - len(shape)) + shape
@@ -67,16 +52,13 @@ def _result_shapes(
         yield nest, [Finding("output_size", f"{text}.", 1.1)]
 
 
-def _lies_as(nest: Nest, terms: Products) -> bool:
-    addresses = nest.result.address_at(nest.variables(terms, OUTPUT)[0])
-    return bool(np.mean(addresses == terms.target) > 0.5)
-
-
-def _readings(nest: Nest, terms: Products) -> Iterator[list[Finding]]:
-    for doubted in FILTER, IMAGE, OUTPUT:
-        yield from _reading(nest, terms, doubted)
-    if turned := addresses.turned(nest, nest.flipped().operands[FILTER].rule):
-        yield from ([turned, *rest] for rest in _reading(nest.flipped(), terms, IMAGE) if rest)
+def _fits(nest: Nest, terms: Products) -> Iterator[list[Finding]]:
+    for suspect in FILTER, IMAGE, OUTPUT:
+        yield from _fit_one_address(nest, terms, suspect)
+    if turned := addresses.reordered_filter(nest, nest.flipped().operands[FILTER].rule):
+        yield from (
+            [turned, *rest] for rest in _fit_one_address(nest.flipped(), terms, IMAGE) if rest
+        )
 
 
 def _in_other_layouts(nest: Nest, terms: Products) -> Iterator[list[Finding]]:
@@ -90,11 +72,11 @@ def _in_other_layouts(nest: Nest, terms: Products) -> Iterator[list[Finding]]:
                 assumed = assumed.changed(role, layout=layout)
                 premise.append(Finding(f"{KINDS[role]}_layout", text, 1.2))
         if premise:
-            yield from (premise + findings for findings in _reading(assumed, terms, IMAGE))
+            yield from (premise + findings for findings in _fit_one_address(assumed, terms, IMAGE))
 
 
-def _reading(nest: Nest, terms: Products, doubted: int) -> Iterator[list[Finding]]:
-    (values, whole), used = nest.variables(terms, doubted), nest.addresses(terms)
+def _fit_one_address(nest: Nest, terms: Products, suspect: int) -> Iterator[list[Finding]]:
+    (values, whole), used = nest.variables(terms, suspect), nest.addresses(terms)
     if not whole or not (passes := Passes(values)).are_distinct:
         return
     fits = [addresses.fit(nest, role, passes, address) for role, address in enumerate(used)]

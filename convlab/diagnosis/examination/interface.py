@@ -13,15 +13,15 @@ from convlab.core.layouts import Array, Shape
 from convlab.core.parsing import conv_spec, transposed_spec
 from convlab.core.settings import PaddingLike, PairLike, parse_shape
 from convlab.diagnosis.examination import arithmetic, probing, report
-from convlab.diagnosis.examination.nest import Finding, Nest, Products
-from convlab.diagnosis.examination.result import Examination
-from convlab.diagnosis.examination.subject import (
+from convlab.diagnosis.examination.calls import (
     Flat,
+    FlatFunction,
     NoResult,
     Observation,
-    Subject,
-    trials,
+    random_calls,
 )
+from convlab.diagnosis.examination.nest import Finding, Nest, Products
+from convlab.diagnosis.examination.result import Examination
 from convlab.diagnosis.interface import diagnose
 from convlab.diagnosis.precision import TF32
 
@@ -50,21 +50,13 @@ def examine(
     "explained"    `.text` says what differs, and `.reproduce(x, w)` gives what `f` would
     "unexplained"  it raises, or follows no rule that was found
     """
-    settings = stride, padding, dilation, groups
-    options: dict[str, Any] = {"layout": layout, "filter_layout": filter_layout, "flip": flip}
-    return examine_as("forward", f, input_shape, filter_shape, *settings, **options)
+    settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    options = {"layout": layout, "filter_layout": filter_layout, "flip": flip}
+    return examine_as("forward", f, input_shape, filter_shape, **settings, **options)
 
 
 def examine_as(
-    of: str,
-    f: Callable[[Array, Array], Any],
-    input_shape: Sequence[int],
-    filter_shape: Sequence[int],
-    stride: PairLike = 1,
-    padding: PaddingLike = 0,
-    dilation: PairLike = 1,
-    groups: int = 1,
-    **options: Any,
+    of: str, f: Any, input_shape: Sequence[int], filter_shape: Sequence[int], **settings: Any
 ) -> Examination:
     """`examine` for "transposed", f(x, w); "backward_data", f(dy, w); "backward_filter", f(x, dy).
 
@@ -82,21 +74,14 @@ def examine_as(
             "for vectors, examine(lambda x, w: [f(x[0], w[0])], (1, 9), (1, 3)), and for one image "
             "with channels, give the shapes a first axis of 1 in the same way."
         )
-    if of == "transposed":
-        spec = transposed_spec(*shapes, stride, padding, 0, groups, dilation, **options)
-    else:
-        spec = conv_spec(*shapes, stride, padding, dilation, groups, **options)
+    spec = (transposed_spec if of == "transposed" else conv_spec)(*shapes, **settings)
     nest = Nest.of(of, spec, plain=len(shapes[0]) == 2)
     _check_size(nest)
-    settings = {
-        "stride": stride,
-        "padding": padding,
-        "dilation": dilation,
-        "groups": groups,
-    } | options
     try:
         with np.errstate(all="ignore"):
-            return _examined(Subject(f, nest), nest, partial(_named, of, nest, settings))
+            return _examined(
+                FlatFunction(f, nest), nest, partial(_catalogue_ids, of, nest, settings)
+            )
     except NoResult as problem:
         headline = "Unexplained: your function gives no result to measure."
         return Examination("unexplained", reason=str(problem), _headline=headline, _nest=nest)
@@ -116,7 +101,7 @@ def _check_size(nest: Nest) -> None:
             )
 
 
-def _named(
+def _catalogue_ids(
     of: str, nest: Nest, settings: dict[str, Any], call: Observation, shape: Shape
 ) -> tuple[str, ...]:
     """The ids that `diagnose` gives for one call, so that a slip has the same id from both."""
@@ -132,8 +117,8 @@ def _named(
     return ()
 
 
-def _examined(f: Subject, nest: Nest, named: Callable[..., tuple[str, ...]]) -> Examination:
-    calls, result = list(trials(f, nest)), nest.result
+def _examined(f: FlatFunction, nest: Nest, named: Callable[..., tuple[str, ...]]) -> Examination:
+    calls, result = list(random_calls(f, nest)), nest.result
     first, shape, right = calls[0], f.shape or (), partial(nest.terms.run, size=result.size)
     sample = first.got.reshape(shape), right(first.a, first.b).reshape(result.shape)
     outcome = partial(Examination, _nest=nest, _sample=sample)
@@ -163,7 +148,7 @@ def _examined(f: Subject, nest: Nest, named: Callable[..., tuple[str, ...]]) -> 
         correct = partial(outcome, "correct", reason=doubt, _rule=shaped(right))
         if predicts(right):
             return correct(_headline=f"{headline}.")
-        for rule, finding in arithmetic.ways(nest, nest.terms, result.size, calls):
+        for rule, finding in arithmetic.candidates(nest, nest.terms, result.size, calls):
             if predicts(rule):
                 return explained(rule, [finding])
         if all(call.fits_in_16_bits(right(call.a, call.b)) for call in calls):
@@ -210,5 +195,5 @@ def _measured_rules(
     yield from_start(partial(terms.run, size=size)), terms, findings
     if len(terms.times):
         calls = [call._replace(got=added(call.a, call.got)) for call in calls]
-        for rule, finding in arithmetic.ways(nest, terms, size, calls):
+        for rule, finding in arithmetic.candidates(nest, terms, size, calls):
             yield from_start(rule), terms, [*findings, finding]

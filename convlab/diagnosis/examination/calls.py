@@ -26,7 +26,7 @@ class NoResult(Exception):
     """The function raised, or returned something that is no array of numbers."""
 
 
-class Subject:
+class FlatFunction:
     """The function, on flat arrays. It gets copies, and its results are copied."""
 
     def __init__(self, f: Callable[[Array, Array], Any], nest: Nest) -> None:
@@ -93,7 +93,7 @@ class Observation(NamedTuple):
         return rounded and bool(np.all((abs(y - self.got) <= COARSE * self.scale) | overflowed))
 
 
-def trials(f: Flat, nest: Nest) -> Iterator[Observation]:
+def random_calls(f: Flat, nest: Nest) -> Iterator[Observation]:
     rng, size = np.random.default_rng(1), nest.result.size
     for *largest, step in DATA * -(-FEWEST_VALUES // (len(DATA) * size)):
         a, b = (
