@@ -1,7 +1,7 @@
 """Have `examine` measure an answer that is meant to be a convolution."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import count, islice
@@ -14,7 +14,6 @@ from convlab.checks.raising import CAUGHT
 from convlab.checks.trial import Cause, Evidence, Trial
 from convlab.core.layouts import Array
 
-ADDRESSES = re.compile("address|layout|filter|size|index")
 RIGHT_FORMULA = re.compile(r"; (it|they) should (?!have shape)[^.]*\.")  # kept for the last hint
 NO_FORMULA = re.compile("no simple formula|no sum of the loop")
 MOST_WORK = 410_000  # outputs * taps * taps: `examine` runs the answer twice for each tap
@@ -34,21 +33,16 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
     """What `examine` finds, if it finds the same at two sizes."""
     if not evidence.exercise.diagnosis:
         return None
-    trials, run = evidence.with_results, evidence.result_on
-    if is_roomy := bool(evidence.trials_with_room):
-        trials = [trial for trial in evidence.trials_with_room if not trial.failure]
-        run = partial(evidence.result_on, with_room=True)
-    cases = list(islice(_cases_to_examine(evidence, trials), 2))
+    cases = list(islice(_cases_to_examine(evidence), 2))
     if len(cases) < 2:
         return None
     with suppress(*CAUGHT), quietly():  # the answer may be too strange for `examine`
-        found = limited(partial(_examine, *cases[0], run), MOST_SECONDS)
-        # The zeros in a kernel's spare room look like terms that are missing.
-        is_sure = all(ADDRESSES.search(kind) for kind in found.kinds) or not is_roomy
-        is_sure &= found.kinds != ("unwritten_cells",)  # the trace tells more of a NaN
-        if not is_sure or not 0 < len(found.kinds) <= 2 or NO_FORMULA.search(found.reason):
+        found = limited(partial(_examine, evidence, *cases[0]), MOST_SECONDS)
+        if not 0 < len(found.kinds) <= 2 or NO_FORMULA.search(found.reason):
             return None
-        again = limited(partial(_examine, *cases[1], run), MOST_SECONDS)
+        if found.kinds == ("unwritten_cells",):  # the trace tells more of a NaN
+            return None
+        again = limited(partial(_examine, evidence, *cases[1]), MOST_SECONDS)
         if again.kinds == found.kinds:
             ids = found.mistakes if found.mistakes == again.mistakes else found.kinds
             text = _told(found.reason, *cases[0])
@@ -57,9 +51,7 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
     return None
 
 
-def _cases_to_examine(
-    evidence: Evidence, trials: Sequence[Trial]
-) -> Iterator[tuple[Trial, dict[str, Any]]]:
+def _cases_to_examine(evidence: Evidence) -> Iterator[tuple[Trial, dict[str, Any]]]:
     """Wrong cases that are quick enough: first those with the most sizes that differ."""
 
     def sizes(trial: Trial) -> tuple[int, ...]:
@@ -69,7 +61,7 @@ def _cases_to_examine(
     def order(shape: tuple[int, ...]) -> tuple[int, ...]:
         return wrong[shape].right.size > MANY_OUTPUTS, shape.count(1), -len(set(shape))
 
-    wrong = {sizes(trial): trial for trial in reversed(trials) if not trial.is_right}
+    wrong = {sizes(trial): trial for trial in reversed(evidence.with_results) if not trial.is_right}
     for shape in sorted(wrong, key=order):
         trial = wrong[shape]
         arguments = evidence.exercise.diagnosis(got=trial.right, **trial.case)
@@ -121,7 +113,7 @@ def _names_of_operands(trial: Trial, arguments: dict[str, Any]) -> dict[str, str
     }
 
 
-def _examine(trial: Trial, arguments: dict[str, Any], run: Callable[..., Any]) -> Any:
+def _examine(evidence: Evidence, trial: Trial, arguments: dict[str, Any]) -> Any:
     from convlab.diagnosis.examination import examine_as  # it is slow to load
 
     of, case = arguments.get("of", "forward"), trial.case
@@ -136,7 +128,8 @@ def _examine(trial: Trial, arguments: dict[str, Any], run: Callable[..., Any]) -
         if next(calls) > (3 if trial.trace else 30) * max(taps, 16) + 20:
             raise ValueError("An answer whose products are this hard to part would take too long.")
         given = {first: a.reshape(case[first].shape), second: b.reshape(case[second].shape)}
-        return np.asarray(run(without_bias | given))[(None,) * missing_axes]
+        [(got, *_)] = evidence.exercise.run(evidence.answer, [without_bias | given])
+        return np.asarray(got)[(None,) * missing_axes]
 
     settings = {name: value for name, value in arguments.items() if name not in NOT_SETTINGS}
     return examine_as(of, f, arguments["x"].shape, arguments["w"].shape, **settings)

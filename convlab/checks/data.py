@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from convlab.checks.compare import as_numbers
-from convlab.checks.showing import MOST_CHARACTERS
+from convlab.checks.display import MOST_CHARACTERS
 
 MOST_VALUES = 5_000_000  # in anything that is copied
 MOST_SPARE_VALUES = 20_000  # in a result, beyond ten times as many as are right

@@ -145,14 +145,28 @@ class Computation(Exercise):
     def draw_cases(self, seed: int) -> list[Case]:
         return list(self.cases(np.random.default_rng(seed)))
 
-    def trial(self, number: int, case: Case, got: Any, failure: Failure | None = None) -> Trial:
+    @abstractmethod
+    def run(self, answer: Any, cases: list[Case]) -> list[Any]:
+        """For each case, the arguments of `trial` that follow it. It may stop early."""
+
+    @abstractmethod
+    def search(self, answer: Any, **job: Any) -> Any:
+        """Call `find_slip` where the answer is, with what an edit must keep to."""
+
+    def trial(
+        self, number: int, case: Case, got: Any, failure: Failure | None, trace: Any = None
+    ) -> Trial:
         right = result_of(self.reference, number, case)
         if is_huge(got, right):
             shape = f" Its shape is {got.shape}." if getattr(got, "shape", ()) else ""
             advice = f"The result is far larger than the right one, and is not shown.{shape}"
             got, failure = None, Failure("huge result", ("huge_result",), advice, case)
         is_right = not failure and same(got, right, self.tolerance)
-        return Trial(number, case, got, right, is_right, failure)
+        return Trial(number, case, got, right, is_right, failure, trace)
+
+    def trials(self, answer: Any, cases: list[Case]) -> list[Trial]:
+        results = enumerate(self.run(answer, cases))
+        return [self.trial(number, cases[number], *result) for number, result in results]
 
     def wrong_values(self, trials: Sequence[Trial]) -> Failure | None:
         """What is wrong with the first wrong trial, without its cause."""

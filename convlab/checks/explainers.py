@@ -16,10 +16,12 @@ import numpy as np
 from convlab.checks import symptoms
 from convlab.checks.compare import items_beside, same
 from convlab.checks.convolutions import examined_convolution
-from convlab.checks.result import Failure
+from convlab.checks.data import BadReply, count_values
+from convlab.checks.result import VISIBLE_SEED, Failure
 from convlab.checks.trial import Cause, Evidence, result_of
 
-SHORT_SEARCH = 0.35
+SHORT_SEARCH = 0.35  # as a share of its full work
+FEWEST_VALUES = 3  # that an unlikely edit must put right, since one of thousands may fit fewer
 PLACE = re.compile(r"(In `.*?`, line|Line) \d+: ")
 # What `examine` finds and can give a reason for. The rest only describes which products are wrong.
 NAMED = {
@@ -57,20 +59,31 @@ def declared_mistake(evidence: Evidence) -> Cause | None:
     return Cause(ids, "\n".join(texts)) if texts else None
 
 
-def wrong_line(evidence: Evidence) -> Cause | None:
-    return evidence.slip(evidence.effort)
-
-
-def missing_guard(evidence: Evidence) -> Cause | None:
-    """A kernel that leaves its arrays, and is right once they have room at their ends."""
-    if not evidence.trials_with_room or not all(t.is_right for t in evidence.trials_with_room):
+def wrong_line(evidence: Evidence, clue: str = "", only_likely: bool = False) -> Cause | None:
+    """The line or two that an edit can put right. `clue` tells the search where to look first."""
+    if evidence.seed != VISIBLE_SEED:
         return None
-    text = (
-        "With spare room after each array, every value is right. So the indices are right, "
-        "and the test that should stop this access, in a guard or a loop, is missing or lets too "
-        "much through."
+    exercise, fault = evidence.exercise, evidence.first_wrong.failure
+    cases = exercise.draw_cases(VISIBLE_SEED) + evidence.fresh_cases
+    tests = [(case, result_of(exercise.reference, i, case)) for i, case in enumerate(cases)]
+    passed = {place for place, trial in enumerate(evidence.trials) if trial.is_right}
+    wrong = {repr(trial.case): trial.right for trial in evidence.trials if not trial.is_right}
+    values = sum(count_values(right, FEWEST_VALUES) for right in wrong.values())
+    found = exercise.search(
+        evidence.answer,
+        tests=[tests[i] for i in sorted(range(len(tests)), key=passed.__contains__)],
+        tolerance=exercise.tolerance,
+        clue=fault.advice if fault else clue,
+        raises=bool(fault),
+        effort=evidence.effort,
+        only_likely=only_likely or values < FEWEST_VALUES,
     )
-    return Cause(("guard",), text)
+    try:
+        ids, text, fix = found or ((), "", "")
+        mistakes = tuple(dict.fromkeys(filter(str.isidentifier, ids)))
+    except (TypeError, ValueError) as error:
+        raise BadReply(repr(error)) from error
+    return Cause(mistakes, str(text), fix=str(fix)) if found else None
 
 
 EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
@@ -81,12 +94,10 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
     symptoms.axes_in_another_order,
     symptoms.lost_fractions,
     symptoms.float16_result,
-    missing_guard,
     wrong_line,
     symptoms.wrong_none,
     symptoms.steady_error,
     symptoms.unwritten_cells,
-    symptoms.when_it_fails,
 )
 
 
@@ -96,11 +107,13 @@ def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     A learner whose cause was found before the search for a line gets that search as well. A grader
     has a whole class to get through, so it searches only for want of a cause, and briefly.
     """
-    cause, explainer = _first_cause(replace(evidence, effort=SHORT_SEARCH if is_graded else 1))
+    evidence.effort = SHORT_SEARCH if is_graded else 1
+    cause, explainer = _first_cause(evidence)
     if not is_graded and explainer in EXPLAINERS[: EXPLAINERS.index(wrong_line)]:
         # Beside a cause that has its reason, an unlikely edit would only cancel the effect.
         has_reason = explainer is not examined_convolution or bool({*cause.mistakes} & NAMED)
-        slip = evidence.slip(SHORT_SEARCH if has_reason else 1, cause.text, has_reason)
+        evidence.effort = SHORT_SEARCH if has_reason else 1
+        slip = wrong_line(evidence, cause.text, only_likely=has_reason)
         if slip and has_reason:
             told = slip.text.splitlines()
             if explainer is declared_mistake:  # one account: the edit only adds the place

@@ -1,20 +1,19 @@
 """Exercises whose answer is a Python function."""
 
-import pickle
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 from convlab.checks.answer import Answer
 from convlab.checks.cases import Case
 from convlab.checks.exercise import Computation
 from convlab.checks.explainers import explained
-from convlab.checks.packing import by_value
-from convlab.checks.result import NOT_ATTEMPTED, VISIBLE_SEED, Failure
+from convlab.checks.result import NOT_ATTEMPTED, Failure
 from convlab.checks.rules import Rule
-from convlab.checks.running import Runs, run_cases
-from convlab.checks.search import note_pass
-from convlab.checks.trial import Evidence, Trial
+from convlab.checks.running import run_cases
+from convlab.checks.search import find_slip, note_pass
+from convlab.checks.trial import Evidence
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,11 @@ class Function(Computation):
             advice = "Pass the function itself, with no parentheses after its name."
             return Failure("not a function", advice=advice)
         rules = {"may_call": self.may_call, "conditions": self.conditions, "rules": self.rules}
-        # The answer gets cases of its own, since it may spoil them.
-        runs = run_cases(answer, self.draw_cases(seed), seconds=self.seconds, **rules)
+        cases = self.draw_cases(seed)
+        runs = run_cases(answer, cases, seconds=self.seconds, **rules)
         if runs.handed_over:
             return runs.handed_over
-        trials = self._trials(self.draw_cases(seed), runs)
+        trials = [self.trial(i, cases[i], *result) for i, result in enumerate(runs.results)]
         failure = self.wrong_values(trials)
         if failure is None:
             answer.apply(note_pass)
@@ -56,24 +55,12 @@ class Function(Computation):
             return replace(failure, case={})
         if failure.mistakes == ("huge_result",):
             return failure
-
-        def run(cases: list[Case]) -> Runs:
-            return run_cases(answer, pickle.loads(by_value(cases)), seconds=self.seconds)
-
-        evidence = Evidence(
-            self,
-            answer,
-            trials,
-            run=lambda cases: self._trials(cases, run(cases)),
-            result_on=lambda case: run([case]).results[0][0],
-            may_search=seed == VISIBLE_SEED,
-            bad_view=runs.bad_view,
-        )
+        evidence = Evidence(self, answer, trials, seed, runs.bad_view)
         return replace(failure, explain=partial(explained, failure, evidence))
 
-    def _trials(self, cases: list[Case], runs: Runs) -> list[Trial]:
-        pairs = enumerate(zip(cases, runs.results, strict=False))
-        return [
-            self.trial(number, case, got, replace(failure, case=case) if failure else None)
-            for number, (case, (got, failure)) in pairs
-        ]
+    def run(self, answer: Answer, cases: list[Case]) -> list[Any]:
+        return run_cases(answer, cases, seconds=self.seconds).results
+
+    def search(self, answer: Answer, **job: Any) -> Any:
+        limits = [(case, self.conditions) for case in self.draw_cases(0) if self.conditions]
+        return answer.apply(find_slip, limits=limits, **job)

@@ -1,34 +1,33 @@
 """Exercises whose answer is CUDA C, run on the simulator."""
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from convlab.checks.answer import LocalAnswer
 from convlab.checks.cases import Case
 from convlab.checks.exercise import Computation
 from convlab.checks.explainers import explained
 from convlab.checks.faults import heaviest_line
-from convlab.checks.limits import quietly
-from convlab.checks.result import NOT_ATTEMPTED, VISIBLE_SEED, Failure
-from convlab.checks.trial import Evidence, Trial, hand_out_cells, result_of
+from convlab.checks.result import NOT_ATTEMPTED, Failure
+from convlab.checks.search import find_slip
+from convlab.checks.trial import Evidence, Trial, result_of
+from convlab.core.folders import folder
 from convlab.core.layouts import Array
 from convlab_sim import KernelError, estimate, simulate
-
-ROOM = 4096  # elements
 
 _runner: ContextVar[Callable[..., Any]] = ContextVar("runner", default=simulate)
 
 
 def run_kernel(*arguments: Any) -> Any:
-    """What a launch calls in place of `simulate`, so that `check` can time it or give it room."""
+    """What a launch calls in place of `simulate`, so that `check` can time it or edit it."""
     return _runner.get()(*arguments)
 
 
@@ -82,49 +81,39 @@ class Kernel(Computation):
             return Failure("not CUDA C", advice="Pass the kernel's source, as a string.")
         if _is_stub(answer):
             return NOT_ATTEMPTED
-        trials = self._trials(answer, self.draw_cases(seed))
+        trials = self.trials(answer, self.draw_cases(seed))
         failure = self.wrong_values(trials)
         if failure is None:
             over = (self._over_budget(answer, each, t) for t in trials for each in self.budgets)
             return next(filter(None, over), None)
         if failure.mistakes == ("compile",):
             return failure
-
-        def run_with_room(cases: list[Case]) -> list[Trial]:
-            with quietly(), run_by(_simulate_with_room):
-                return self._trials(answer, cases)
-
-        def result_on(case: Case, with_room: bool = False) -> Array:
-            with run_by(_simulate_with_room if with_room else simulate):
-                return self.launch(answer, **case)[0]
-
-        evidence = Evidence(
-            self,
-            LocalAnswer(answer),
-            trials,
-            run=partial(self._trials, answer),
-            result_on=result_on,
-            may_search=seed == VISIBLE_SEED,
-            run_with_room=run_with_room,
-        )
+        evidence = Evidence(self, answer, trials, seed)
         return replace(failure, explain=partial(explained, failure, evidence))
 
-    def _trials(self, source: str, cases: list[Case]) -> list[Trial]:
-        trials = []
-        for number, case in enumerate(cases):
+    def run(self, answer: str, cases: list[Case]) -> list[Any]:
+        results: list[Any] = []
+        for case in cases:
             try:
-                got, trace = self.launch(source, **deepcopy(case))
+                got, trace = self.launch(answer, **deepcopy(case))
+                results.append((got, None, trace))
             except KernelError as fault:
-                text = _with_own_lines_only(str(fault), source)
+                text = _with_own_lines_only(str(fault), answer)
                 failure = Failure("the simulator found a fault", (fault.kind,), text, _shapes(case))
                 if fault.kind == "compile":
                     failure = replace(failure, headline="does not compile", case={})
-                trials.append(self.trial(number, case, None, failure))
+                results.append((None, failure))
                 if fault.kind in ("compile", "step_limit"):
                     break
-            else:
-                trials.append(replace(self.trial(number, case, got), trace=trace))
-        return trials
+        return results
+
+    def search(self, answer: str, **job: Any) -> Any:
+        limits = [
+            (case, [(each.used, result_of(each.limit, number, case)) for each in self.budgets])
+            for number, case in enumerate(self.draw_cases(0))
+            if self.budgets
+        ]
+        return find_slip(answer, limits=limits, launch=self.launch, given=_hand_outs(), **job)
 
     def _over_budget(self, source: str, budget: Budget, trial: Trial) -> Failure | None:
         used, limit = budget.used(trial.trace), result_of(budget.limit, trial.number, trial.case)
@@ -150,18 +139,6 @@ def _with_own_lines_only(text: str, source: str) -> str:
     return re.sub(r"\bline (\d+)", lambda line: line[0] if int(line[1]) <= last else added, text)
 
 
-def _simulate_with_room(
-    source: str, name: str, grid: Any, block: Any, args: Any, *more: Any
-) -> Any:
-    """`simulate`, with zeros after the end of each array."""
-    roomy = [np.pad(a.ravel(), (0, ROOM)) if isinstance(a, np.ndarray) else a for a in args]
-    trace = simulate(source, name, grid, block, roomy, *more)
-    for array, longer in zip(args, roomy, strict=True):
-        if isinstance(array, np.ndarray):
-            array[...] = longer[:-ROOM].reshape(array.shape)
-    return trace
-
-
 def _shapes(case: Case) -> Case:
     """Faults and counts depend on the sizes. The values would only bury the picture."""
     pairs = (
@@ -178,5 +155,15 @@ def _is_stub(source: str) -> bool:
     markers = source.count("YOUR CODE HERE")
     return markers > 0 and (
         markers == len(re.findall(r"\{\s*// YOUR CODE HERE\s*\}", source))
-        or any(source.strip() in cell for cell in hand_out_cells())
+        or source.strip() in _hand_outs()
     )
+
+
+@cache
+def _hand_outs() -> str:
+    """The source of every cell of the course's hand-outs."""
+    cells = []
+    for path in folder("exercises").glob("*/*.ipynb"):
+        with suppress(OSError):  # a grader's sandbox may hide it
+            cells += json.loads(path.read_bytes())["cells"]
+    return "\n".join("".join(cell["source"]) for cell in cells)

@@ -10,9 +10,9 @@ import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.data import is_huge
+from convlab.checks.display import MOST_CHARACTERS
 from convlab.checks.limits import OverLimit, TooSlow
 from convlab.checks.result import NOT_ATTEMPTED, Failure
-from convlab.checks.showing import MOST_CHARACTERS
 from convlab.checks.watch import is_learners
 
 CAUGHT = Exception, SystemExit, OverLimit

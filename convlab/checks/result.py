@@ -6,7 +6,7 @@ from functools import cached_property
 from html import escape
 from typing import Any
 
-from convlab.checks.showing import as_html, as_text, picture_html, prose
+from convlab.checks.display import as_html, as_text, picture_html, prose
 
 VISIBLE_SEED = 0
 WRAPPED = "white-space:pre-wrap;overflow-wrap:anywhere"

@@ -1,5 +1,6 @@
 """Run a Python answer on some cases. This is all that happens in a student's process."""
 
+import pickle
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from convlab.checks.cases import Case
 from convlab.checks.compare import same
 from convlab.checks.data import BadReply, as_data
 from convlab.checks.limits import limited
+from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT, raised
 from convlab.checks.result import Failure
 from convlab.checks.rules import Rule, handed_over
@@ -37,8 +39,8 @@ class Runs:
 
 
 def run_cases(answer: Answer, cases: list[Case], **settings: Any) -> Runs:
-    """Run the answer where it is. It may spoil `cases`. `settings` are those of `_run_cases`."""
-    reply = answer.apply(_run_cases, cases=cases, **settings)
+    """Run the answer where it is, on copies. `settings` are those of `_run_cases`."""
+    reply = answer.apply(_run_cases, cases=pickle.loads(by_value(cases)), **settings)
     try:
         results, *failures = reply
         results = [(got, _from_data(failure)) for got, failure in results]
@@ -48,6 +50,8 @@ def run_cases(answer: Answer, cases: list[Case], **settings: Any) -> Runs:
     was_stopped = 0 < len(results) < len(cases) and results[-1][1] is not None
     if len(results) != len(cases) and not was_stopped:
         raise BadReply("there must be a result for each case")
+    for place, (got, failure) in enumerate(results):
+        results[place] = got, failure and replace(failure, case=cases[place])
     return runs
 
 

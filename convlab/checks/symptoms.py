@@ -1,11 +1,9 @@
 """Explainers that read only the results. What each says holds on every case that has one."""
 
-from collections.abc import Iterator
 from itertools import permutations
 
 import numpy as np
 
-from convlab.checks.cases import Case
 from convlab.checks.compare import as_numbers, items_beside, same
 from convlab.checks.faults import output_of
 from convlab.checks.trial import Cause, Evidence, Trial
@@ -136,26 +134,4 @@ def unwritten_cells(evidence: Evidence) -> Cause | None:
             "and NaN plus anything is NaN."
         )
         return Cause(("start_value",), text)
-    return None
-
-
-def _traits(case: Case) -> Iterator[str]:
-    """What is simple about a case. A slip often hides behind one of these."""
-    for name, value in case.items():
-        if isinstance(value, str) or repr(value) in ("0", "1", "(1, 1)", "((0, 0), (0, 0))"):
-            yield f"`{name}` is {value!r}"
-    for name, value in case.items():
-        if isinstance(value, np.ndarray):
-            if value.flags.c_contiguous:
-                yield f"`{name}` is contiguous"
-            yield from (f"`{name}.shape[{i}]` is 1" for i, n in enumerate(value.shape) if n == 1)
-
-
-def when_it_fails(evidence: Evidence) -> Cause | None:
-    """A trait that tells the cases which pass from those which do not."""
-    passed = [list(_traits(trial.case)) for trial in evidence.trials if trial.is_right]
-    failed = [list(_traits(trial.case)) for trial in evidence.trials if not trial.is_right]
-    for trait in passed[0] if min(len(passed), len(failed)) > 1 else ():
-        if all(trait in each for each in passed) and not any(trait in each for each in failed):
-            return Cause((), f"Of the cases tried, it is right only in those where {trait}.")
     return None

@@ -19,8 +19,8 @@ IN_A_MODEL = {
 # `examine` finds these in a function's products, where no entry of the catalogue fits.
 IN_THE_PRODUCTS = {
     *("input_address", "filter_address", "output_address", "thread_index", "wrong_terms"),
-    *("missing_terms", "repeated_terms", "carried_sum", "start_value", "stride_remainder"),
-    *("relu", "scaled", "wrong_operator"),
+    *("missing_terms", "repeated_terms", "carried_sum", "start_value", "relu", "scaled"),
+    *("stride_remainder", "wrong_operator"),
 }
 
 # `check` finds these by editing the answer. After a slash comes a variety of the id. Each has the
@@ -54,7 +54,6 @@ IN_A_LINE = {
     "extra_term/factor": "`{part}` scales or cuts down a value that is right as it is: `{b}` has "
     "no part here.",
     "extra_term/guard": "When `{part}` fails, what it guards is skipped. But that must always run.",
-    "extra_term/item": "`{part}` has an item at one end that must not be used.",
     "extra_term/step": "`{part}` takes a step too many: it changes a value that is right without "
     "that step.",
     "extra_term/test": "The condition `{b}` does not belong in this test, and decides some values "
@@ -66,10 +65,8 @@ IN_A_LINE = {
     "integer_sum": "The type `{part}` is too narrow for this value, and loses its fractions.",
     "integer_sum/cast": "`{part}` casts to a type that cannot hold these values.",
     "loop_exit": "`break` gives up the rest of the loop, where only one trip should be skipped.",
-    "loop_exit/never": "`continue` skips only one trip, and the loop goes on where it should end.",
     "loop_exit/return": "`return` gives up the thread's whole work, where only one trip should be "
     "skipped.",
-    "loop_limit/start": "`{part}` starts at 0, and that first trip is one too many.",
     "loop_limit/step": "`{part}` goes in steps of 1, but its step must follow {needed}.",
     "minus_zero": "`{part}` counts from the end only if it is negative. -0 is 0, so the slice is "
     "then empty.",
@@ -85,9 +82,6 @@ IN_A_LINE = {
     "needs it.",
     "misplaced_line/stale": "This is worked out once, before the loop of line {line}. But that "
     "loop changes what it is worked out from, so later trips use an old value.",
-    "missing_argument": "`{part}` is not given {needed}, and its default does not suit.",
-    "missing_argument/axes": "`{part}` is not told which axes to turn, and by default it turns the "
-    "first two.",
     "missing_argument/axis": "`{part}` is not told which axes to work on, and its default takes "
     "the wrong ones.",
     "missing_argument/dtype": "`{part}` takes a type that is too narrow for the values that it "
@@ -95,11 +89,7 @@ IN_A_LINE = {
     "missing_argument/indexing": "`{part}` exchanges the first two axes, as it does by default.",
     "missing_argument/keepdims": "`{part}` drops an axis, so its result lines up with the wrong "
     "axis afterwards.",
-    "missing_argument/padding": "`{part}` has no padding, so its output shrinks.",
     "missing_axis": "`{part}` has too few indices, so they act on the wrong axes.",
-    "missing_axis/pairs": "In `{part}`, `:` takes every row with each listed index. Each index "
-    "belongs to one row only.",
-    "missing_axis/whole": "`{b}` picks a part of an axis, where all of that axis is needed.",
     "missing_barrier": "No barrier follows this statement. The threads go on without waiting for "
     "each other, so one uses shared memory while another is not done with it.",
     "missing_barrier/warp": "`{part}` waits only for one warp, and other warps use this shared "
@@ -113,9 +103,6 @@ IN_A_LINE = {
     "missing_factor/large": "`{part}` is too large by a constant factor.",
     "missing_factor/small": "`{part}` is too small by a constant factor.",
     "missing_factor/warp": "`{part}` counts threads, and here whole warps must be counted.",
-    "missing_step": "`{part}` is used as it is, but needs one more operation first.",
-    "missing_step/crop": "`{part}` runs on past the part that is wanted, and nothing cuts it off.",
-    "missing_step/mask": "`{part}` is passed on everywhere, even where {needed} is not positive.",
     "missing_step/power": "`{part}` is used in the wrong power: a square or a root is missing.",
     "missing_step/rounding": "`{part}` still has its fraction, which is not rounded as it must be.",
     "missing_step/sign": "`{part}` can be negative, and here only its size counts.",
@@ -133,24 +120,18 @@ IN_A_LINE = {
     "missing_wait/group": "When this test fails, no group is committed. The wait then takes the "
     "copies that are needed now for the newest group, and leaves them in flight.",
     "narrow_operands": "`{part}` keeps its type, which is too narrow for what is computed from it.",
-    "narrow_operands/all": "The arguments keep their type, which is too narrow for what is "
-    "computed from them.",
     "narrow_operands/type": "The type `{part}` cannot hold all of these values, so some wrap "
     "around or are rounded.",
     "no_copy": "`{part}` is used without a copy, so writing into one array also changes another.",
-    "no_copy/arguments": "It writes into an argument, whose old values are still needed.",
     "no_copy/in_place": "This changes `{a}` in place, so it keeps its type and shape, and every "
     "other name for that array sees the change.",
     "no_copy/repeated": "`{part}` repeats one object, so writing into one item changes them all.",
-    "no_copy/sequence": "`{part}` is used without a copy, and the same object is changed or used "
-    "up elsewhere.",
     "no_remainder": "`{part}` keeps growing, where it should start again from 0 at its axis's end.",
     "no_remainder/quotient": "`{part}` keeps growing, where it should start again from 0 at its "
     "axis's end.",
     "no_remainder/whole": "When nothing is left over, `{part}` is a whole `{m}`, though none is "
     "missing.",
     "no_zeros": "Where this test fails nothing is stored, but that cell must hold a zero.",
-    "not_clamped": "`{part}` can pass the end of its range, and nothing stops it there.",
     "not_clamped/cast": "`{a}` can be outside the range of its new type, and then wraps around.",
     "not_clamped/low": "`{part}` can be negative, and nothing stops it at 0.",
     "not_updated": "This loop never updates `{a}`, so later trips still use the value that it had "
@@ -164,15 +145,12 @@ IN_A_LINE = {
     "off_by_one/small": "`{part}` is 1 too small, as when one end of a range is not counted.",
     "one_trip": "Each thread does this at most once, but there are more cells than threads, so the "
     "rest are never filled.",
-    "output_shape": "`{part}` has the right values, but not the right number of axes.",
     "overwritten_sum": "Each trip overwrites what the earlier ones left in `{a}`, where all should "
     "count.",
     "overwritten_sum/indices": "With arrays of indices, `+=` adds only once to each place, even if "
     "it is listed several times.",
     "overwritten_sum/once": "This overwrites `{a}`, whose old value should count too.",
-    "padded_all_axes": "With one number, `np.pad` pads every axis: the images and the channels "
-    "too.",
-    "repeated_terms": "`{part}` lists some items more than once.",
+    "padded_all_axes": "With one number, `np.pad` pads the images and the channels too.",
     "reset_in_loop": "This sets the total back on every trip of the loop in line {line}, so what "
     "was added before is lost.",
     "reshaped": "A reshape moves no value. Here the values lie with their axes in another order "
@@ -191,8 +169,6 @@ IN_A_LINE = {
     "start_value": "`{a}` is never set to zero, so the sum starts from whatever it happens to "
     "hold.",
     "start_value/array": "`{part}` does not give zeros, and some cells rely on starting as zero.",
-    "start_value/copy": "`{part}` starts with the values of `{a}`, and the cells that nothing "
-    "writes keep them.",
     "swapped_axes": "`.x` and `.y` are mixed up, so threads or blocks are counted along the wrong "
     "axis.",
     "swapped_names": "`{a}` and `{b}` have changed places, so each is used for what the other "
@@ -203,7 +179,6 @@ IN_A_LINE = {
     "wrong_axis": "`{whole}` takes the wrong axis.",
     "wrong_comparison": "`{part}` tests for the wrong thing, so it decides some values the wrong "
     "way.",
-    "wrong_comparison/exact": "`{part}` asks for equal bits, and floats differ by their rounding.",
     "wrong_comparison/loose": "`{part}` also holds when its sides are equal, so it takes in one "
     "value too many.",
     "wrong_comparison/strict": "`{part}` fails when its sides are equal, so it misses the value on "
@@ -239,7 +214,6 @@ IN_A_LINE = {
     "wrong_operator/remainder": "`{part}` tells a number's place in its piece, and not which piece "
     "that is.",
     "wrong_operator/sum": "`{part}` adds two values, where one must scale the other.",
-    "wrong_operator/used": "`{part}` is what the last piece holds, and not what it lacks.",
     "wrong_order": "The items of `{part}` are not in the order in which they are used.",
     "wrong_order/all_axes": "`.T` reverses the order of all the axes, and some of them must keep "
     "theirs.",
@@ -248,17 +222,14 @@ IN_A_LINE = {
     "wrong_order/division": "`{part}` is upside down: it divides by what should be divided.",
     "wrong_order/flip": "`{part}` does not reverse just the axes that must be reversed.",
     "wrong_order/index": "`{part}` counts from the wrong end, so its axis is walked backwards.",
-    "wrong_order/join": "`{part}` does not join its arrays along the axis that is needed.",
     "wrong_order/matrices": "The order of a matrix product matters, and `{part}` has the wrong "
     "one.",
     "wrong_order/missing": "`{part}` is used with its axes as they lie, and here they are needed "
     "in another order.",
-    "wrong_order/moved": "`{part}` moves the values, where only the shape must change.",
     "wrong_order/reversed": "`{whole}` reverses an axis, or flips a filter, that must stay as it "
     "is.",
     "wrong_order/turn": "`{whole}` runs in the wrong direction along an axis, so it is used "
     "mirrored or turned.",
-    "wrong_order/unsorted": "`{part}` is not in rising order.",
     "wrong_sign/added": "`{part}` adds what must be taken away, so the value moves the wrong way.",
     "wrong_sign/negated": "`{part}` turns the sign of a value that has the right one.",
     "wrong_sign/reversed": "`{part}` measures the difference the wrong way round, so it has the "
@@ -268,7 +239,6 @@ IN_A_LINE = {
     "wrong_size": "`{whole}` is too small in some cases. It does not follow the size that it must "
     "make room for.",
     "wrong_variable": "`{part}` is the wrong quantity here.",
-    "wrong_variable/formula": "`{part}` is the wrong quantity here.",
 }
 
 # `check` sees these in how an answer runs, or in its results alone.

@@ -14,9 +14,9 @@ from convlab.checks import judge, respond
 from convlab.checks.catalogue import find
 from convlab.checks.kernel import Kernel
 from convlab.checks.search import rules
-from convlab.checks.search.account import reason
 from convlab.checks.search.kernels import EditedKernel
-from convlab.checks.search.ranking import Clues, likely_changes
+from convlab.checks.search.ranking import likely_changes
+from convlab.checks.search.report import reason
 from convlab.checks.search.syntax import Code
 from convlab.diagnosis.examination import examine_as
 from convlab.diagnosis.ids import IN_A_LINE
@@ -41,7 +41,7 @@ SLIPS = [  # the exercise, the id, words of the cause, words of the last hint, a
     (
         "output_map",
         "wrong_variable",
-        "axis 2 of `x` is needed",
+        "`H` is the wrong quantity",
         "W - S + 1",
         "W - S + 1",
         "H - S + 1",
@@ -120,8 +120,16 @@ def test_a_gradient_that_is_cropped_in_the_wrong_place_is_not_blamed_on_the_stri
     def f(dy, w):
         return convlab.conv2d_backward_data(dy, w, (1, 2, 9, 11), 2)[..., :7, :9]
 
-    found = examine_as("backward_data", f, (1, 2, 7, 9), (3, 2, 3, 3), 2, 1)
+    found = examine_as("backward_data", f, (1, 2, 7, 9), (3, 2, 3, 3), stride=2, padding=1)
     assert "first window starts at 0, and should start at -1" in found.reason
+
+
+def test_a_flip_beside_a_wrong_crop_is_still_called_a_flip():
+    def f(dy, w):
+        return convlab.conv2d_backward_data(dy, w, (2, 4, 11, 12), 3, flip=True)[..., :7, :8]
+
+    found = examine_as("backward_data", f, (2, 4, 7, 8), (3, 4, 4, 2), stride=3, padding=2)
+    assert "180 degrees" in found.reason and "-1 apart" not in found.reason
 
 
 def test_a_budget_that_is_exceeded_names_the_array_and_the_line():
@@ -143,7 +151,7 @@ def test_every_slip_that_an_edit_undoes_has_a_reason_that_can_be_filled_in():
     codes = [Code("", model_answer(name), 1, {}) for name in ("pad_kernel", "async_patch_kernel")]
     for name in "pool_gradient", "quantize_filters":
         codes.append(Code("f", inspect.getsource(model_answer(name)), 1, {"x": "array"}))
-    edits = {each[0].slip: each[0] for code in codes for each in likely_changes(code, Clues())}
+    edits = {each[0].slip: each[0] for code in codes for each in likely_changes(code)}
     assert all(reason(edit).endswith(".") for edit in edits.values())
     for patterns, _, slip, _ in rules.RULES + rules.PYTHON_RULES:
         for blank in set(re.findall(r"{(\w)}", IN_A_LINE[slip])):
@@ -157,7 +165,7 @@ def test_the_edits_of_a_kernel_compile_together(name):
     exercise = find(name)
     case = exercise.draw_cases(0)[0]
     kernel = EditedKernel(model_answer(name), exercise.launch, case)
-    next(kernel.prepared(likely_changes(kernel.codes[0], Clues())[::40]))
+    next(kernel.prepared(likely_changes(kernel.codes[0])[::40]))
     np.testing.assert_array_equal(
         exercise.launch(kernel.shared, **case)[0], exercise.reference(**case)
     )

@@ -8,7 +8,7 @@ import convlab
 from convlab.checks import CheckFailed
 from convlab.checks.catalogue import find
 from convlab.checks.compare import same
-from convlab.checks.showing import as_text
+from convlab.checks.display import as_text
 
 
 def output_map(x, w):

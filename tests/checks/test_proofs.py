@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import convlab
-from convlab.checks.search.expressions import expression_edits
 from convlab.checks.search.syntax import Code
+from convlab.checks.search.tokens import token_edits
 from convlab.core.folders import folder
 from convlab_grader.notebook import Role, read_cells
 from tests.checks.course import assignment_names, cell, exercises_of, model_answer
@@ -55,7 +55,7 @@ def test_a_line_is_found_in_a_file_that_is_not_on_the_path(tmp_path, monkeypatch
 def test_a_type_is_blamed_only_for_a_variable_that_holds_data():
     body = "int last = C * 0.5; int sum = 0; for (int c = 0; c < last; c++) sum += x[c];"
     code = Code("", COLUMN_SUMS % body, 1, {})
-    edits = (edit for node in code.nodes for edit in expression_edits(node))
+    edits = (edit for node in code.nodes for edit in token_edits(node))
     blamed = [edit.node.parent.text for edit in edits if edit.id == "integer_sum"]
     assert [text for text in blamed if "Idx" not in text] == ["int sum = 0;"]
 
@@ -167,6 +167,19 @@ def test_beside_a_declared_mistake_an_edit_adds_only_its_line():
     text = repr(convlab.check("layer_costs", answer, seed=1))
     assert "one FLOP for each term" in text
     assert "constant factor" not in text
+
+
+def test_a_relu_after_every_convolution_is_named_in_both_wrong_places():
+    def answer(x, first, second, down, stride):
+        def layer(x, pair, *settings):
+            return convlab.conv2d(x, *pair, *settings).clip(0)
+
+        shortcut = x if down is None else layer(x, down, stride)
+        return (layer(layer(x, first, stride, 1), second, 1, 1) + shortcut).clip(0)
+
+    text = repr(convlab.check("residual_block", answer, seed=1))
+    assert "a ReLU before the addition" in text and "a ReLU after `down`" in text
+    assert "needs a ReLU" not in text
 
 
 def test_a_kibibyte_is_not_a_thousand_bytes():

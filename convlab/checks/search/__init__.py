@@ -3,13 +3,14 @@
 An edited answer is code that nobody wrote, so it runs only in a throwaway process, on copies.
 
 syntax       one syntax tree for Python and CUDA C
-rules        what an expression may have been meant to be
-expressions  the edits that those rules give
+rules        what a word or an expression may have been meant to be
+patterns     the edits that the rules give for an expression
+tokens       edits of a word, a number or a list of items
 statements   edits of whole statements
 ranking      the order in which edits are tried
 functions    how to run an edited Python function
 kernels      how to run an edited kernel
-account      the words for what was found
+report       the words for what was found
 __main__     the throwaway process, which tries the edits
 """
 

@@ -22,10 +22,10 @@ from convlab.checks.limits import OverLimit, Watchdog
 from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
 from convlab.checks.search import MOST_BYTES, MOST_SECONDS
-from convlab.checks.search.account import Found, account
 from convlab.checks.search.functions import EditedFunction
-from convlab.checks.search.ranking import Clues, cost, likely_changes, varied
-from convlab.checks.search.syntax import Change, edited_part, replacing
+from convlab.checks.search.ranking import cost, interleaved, likely_changes
+from convlab.checks.search.report import Repair, report
+from convlab.checks.search.syntax import Change, Edit, edited_part, replacing
 
 Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
 Limits: TypeAlias = Sequence[tuple[Case, Sequence[Any]]]
@@ -44,11 +44,11 @@ MOST_FIRSTS, SCORED_TESTS = 4, 6
 class Search:
     """Tries changes, within a budget of counted work. So a slow machine finds the same."""
 
-    def __init__(self, subject: Any, tests: Sequence[Test], limits: Limits, tolerance: float):
-        self.subject, self.limits, self.tolerance = subject, limits, tolerance
+    def __init__(self, program: Any, tests: Sequence[Test], limits: Limits, tolerance: float):
+        self.program, self.limits, self.tolerance = program, limits, tolerance
         self.tests = [(by_value(case), right) for case, right in tests]  # new for each run
         self.watchdog, self.nearness = Watchdog(), dict[Change, float]()
-        self.seconds, self.work, self.lines_a_run, self.hangs = 5.0, subject.work, 0, 0
+        self.seconds, self.work, self.lines_a_run, self.hangs = 5.0, program.work, 0, 0
 
     def measure(self) -> float:
         """Count the lines of Python that the unedited answer takes. Return its score."""
@@ -70,9 +70,9 @@ class Search:
         case, right = self.tests[test]
         seconds = self.seconds * (20 if self.nearness.get(change) == 1 else 1 + test)
         try:
-            self.subject.edit(change)
-            with self.subject.interrupted_after(2 * seconds):
-                got = self.watchdog.run(seconds, self.subject.run, pickle.loads(case))
+            self.program.edit(change)
+            with self.program.interrupted_after(2 * seconds):
+                got = self.watchdog.run(seconds, self.program.run, pickle.loads(case))
             return 0.1 if is_huge(got, right) else _nearness(got, right, self.tolerance)
         except CAUGHT as error:  # most edits make no sense
             self.hangs += isinstance(error, OverLimit)
@@ -87,23 +87,28 @@ class Search:
             if self.score(change, test) < 1:
                 return False
         with suppress(*CAUGHT):
-            return all(self.subject.keeps_to(budgets, case) for case, budgets in self.limits)
+            return all(self.program.meets(budgets, case) for case, budgets in self.limits)
         return False
 
-    def within(self, share: float, changes: Sequence[Change], runs: int = 1) -> Iterator[Change]:
+    def affordable(
+        self, share: float, changes: Sequence[Change], runs: int = 1
+    ) -> Iterator[Change]:
         """The first changes, as far as a share of the work reaches.
 
         Those that need a compilation of their own are tried only in its first third.
         """
         work, hangs, run = share * self.work, self.hangs, runs * self.lines_a_run
         spent = 0.0
-        for change in self.subject.prepared(changes[: int(work / run)]):
-            price = self.subject.price(change)
+        for change in self.program.prepared(changes[: int(work / run)]):
+            price = self.program.price(change)
             if spent + (self.hangs - hangs) * (HANGING + 10 * run) > work:
                 return
             if price < HANGING or spent < work / 3:
                 spent += price + run
                 yield change
+
+    def first_that_works(self, share: float, changes: Sequence[Change]) -> Change:
+        return next(filter(self.works, self.affordable(share, changes)), ())
 
     def rival(self, found: Change, changes: Sequence[Change], other: Change = ()) -> Change:
         """A change to another line that works as well, and so leaves the slip's place in doubt.
@@ -131,7 +136,7 @@ class Search:
         untried = [both for both in rivals if self.nearness.get(both, 1) == 1]
         first = {edit.id: 1} | {"swapped_names": 0}  # the likeliest to work
         untried.sort(key=lambda both: first.get(rivals[both][0].id, 2))
-        return rivals.get(next(filter(self.works, self.within(RIVALS, untried)), ()), ())
+        return rivals.get(self.first_that_works(RIVALS, untried), ())
 
     def without_slack(self, found: Change) -> Change:
         """If one more works too, the edit has not found the value that was meant, only enough."""
@@ -144,29 +149,24 @@ class Search:
             return found
         return tuple(edit._replace(slip="wrong_size") for edit in found)
 
-    def one_slip(self, changes: Sequence[Change], only_likely: bool) -> list[Found]:
+    def one_slip(self, changes: Sequence[Change], only_likely: bool) -> list[Repair]:
         """The likeliest change that works. Even an unlikely one can throw doubt on it."""
         likely = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
-        for found in filter(self.works, self.within(SINGLES, likely if only_likely else changes)):
-            # Another name, order or term may only undo a step that should not be there at all.
-            less = [change for change in changes if change[0].id in TAKES_AWAY]
-            is_test = any(node.field == "condition" for node in found[0].node.path)
-            is_test |= found[0].node.type == "if_statement" and not found[0].is_in_place
-            is_doubtful = found[0].only_adds or found[0].id in SHUFFLES or is_test
-            if is_doubtful and (plain := next(filter(self.works, self.within(RIVALS, less)), ())):
-                found = plain if self.without_slack(plain) is plain else found
-            rival = self.rival(found, changes)
-            if found[0].is_in_place:
-                return [Found(self.without_slack(found), rival)]
-            # A line that is moved can work by accident, as when two names then share an array.
-            is_moved = len(found[0].splices) > 1
-            is_better = (
-                is_moved and rival and not rival[0].only_adds and rival[0].id not in SHUFFLES
-            )
-            return [Found(rival if is_better else found, ())]
-        return []
+        if not (found := self.first_that_works(SINGLES, likely if only_likely else changes)):
+            return []
+        if _may_undo_a_step(found[0]):
+            removal = self.first_that_works(RIVALS, [c for c in changes if c[0].id in TAKES_AWAY])
+            if removal and self.without_slack(removal) is removal:
+                found = removal
+        rival = self.rival(found, changes)
+        if found[0].is_in_place:
+            return [Repair(self.without_slack(found), rival)]
+        # A line that is moved can work by accident, as when two names then share an array.
+        is_moved = len(found[0].splices) > 1
+        is_better = is_moved and rival and not rival[0].only_adds and rival[0].id not in SHUFFLES
+        return [Repair(rival if is_better else found, ())]
 
-    def two_slips(self, changes: Sequence[Change], start: float) -> list[Found]:
+    def two_slips(self, changes: Sequence[Change], start: float) -> list[Repair]:
         """A change that brings the results nearer, and a second that makes them right."""
         tests = range(min(SCORED_TESTS, len(self.tests)))
 
@@ -182,17 +182,17 @@ class Search:
         before, every = scores(()), self.tests
         changes = [change for change in changes if cost(change) < MOST_OF_TWO]
         likely = sorted(changes, key=lambda c: cost(c) - 3 * (self.nearness.get(c, 0) > start))
-        scored = {change: scores(change) for change in self.within(FIRSTS, likely, len(tests))}
+        scored = {change: scores(change) for change in self.affordable(FIRSTS, likely, len(tests))}
         firsts = sorted((c for c in scored if gain(c) > 0), key=lambda c: cost(c) / 10 - gain(c))
         for place, first in enumerate(firsts[:MOST_FIRSTS]):
             failing = int(np.argmax(np.less(scored[first], 1)))
             self.tests = [every[failing], *every[:failing], *every[failing + 1 :]]
             pairs = {first + other: other for other in changes if _are_apart(first, other)}
             share = SECONDS / 2 ** (place + 1)
-            for both in filter(self.works, self.within(share, list(pairs))):
+            if both := self.first_that_works(share, list(pairs)):
                 orders = (first, pairs[both]), (pairs[both], first)
                 return [
-                    Found(a, self.rival(a, changes, b) if a[0].is_in_place else ())
+                    Repair(a, self.rival(a, changes, b) if a[0].is_in_place else ())
                     for a, b in orders
                 ]
         return []
@@ -204,14 +204,14 @@ def search(
     tests: Sequence[Test],
     limits: Limits,
     tolerance: float,
-    passing: int,
-    clues: tuple[str, str],
+    clue: str,
     raises: bool,
     effort: float,
     only_likely: bool,
     launch: Callable[..., Any] | None = None,
+    given: str = "",
 ) -> tuple[list[str], str, str] | None:
-    """The first of the `tests` is the one that is shown, and the last `passing` are right.
+    """The first of the `tests` is the one that is shown.
 
     `limits` are cases with their budgets or conditions. `effort` is a share of the full work, and
     only the full search looks for two slips at once.
@@ -219,25 +219,30 @@ def search(
     shown = tests[0][0]
     if launch:
         from convlab.checks.search.kernels import EditedKernel  # it loads the simulator
-    subject: Any = (
+    program: Any = (
         EditedKernel(answer, launch, shown) if launch else EditedFunction(answer, sources, shown)
     )
-    passed = tests[len(tests) - passing :][:4]
-    known = Clues(*clues, subject.numbers(shown), [subject.numbers(case) for case, _ in passed])
-    changes = [change for code in subject.codes for change in likely_changes(code, known)]
-    changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not subject.codes[0]))
+    changes = [change for code in program.codes for change in likely_changes(code, clue, given)]
+    changes.sort(key=lambda c: cost(c) + HELPER_COST * (c[0].node.code is not program.codes[0]))
     by_cost = 0 if launch else 2500  # a function can afford many before it must choose
-    changes[by_cost:] = varied(changes[by_cost:])
-    searching = Search(subject, tests, limits, tolerance)
+    changes[by_cost:] = interleaved(changes[by_cost:])
+    searching = Search(program, tests, limits, tolerance)
     searching.work *= effort
     with searching.watchdog:
         start = searching.measure()
-        if start == 1 or subject.was_refused or (start == 0 and not raises):
+        if start == 1 or program.was_refused or (start == 0 and not raises):
             return None  # the answer does not act here as it did in the notebook
         found = searching.one_slip(changes, only_likely)
         if not found and effort == 1 and not only_likely:
             found = searching.two_slips(changes, start)
-        return account(subject, found, tests) if found else None
+        return report(program, found, shown) if found else None
+
+
+def _may_undo_a_step(edit: Edit) -> bool:
+    """Another name, order, term or test may only cancel a step that should not be there at all."""
+    is_test = any(node.field == "condition" for node in edit.node.path)
+    is_else = edit.node.type == "if_statement" and not edit.is_in_place
+    return edit.only_adds or edit.id in SHUFFLES or is_test or is_else
 
 
 def _nearness(got: Any, right: Any, tolerance: float) -> float:
@@ -274,7 +279,7 @@ def main() -> None:
             resource.setrlimit(resource.RLIMIT_CPU, (MOST_SECONDS, MOST_SECONDS))
         with suppress(OSError, ValueError, psutil.Error):
             room = psutil.Process().memory_info().vms + MOST_BYTES // 2
-            if not job["launch"]:  # a compiler would inherit it
+            if not job.get("launch"):  # a compiler would inherit it
                 resource.setrlimit(resource.RLIMIT_AS, (room, room))
     warnings.simplefilter("ignore")
     json.dump(search(**job), reply)

@@ -17,7 +17,6 @@ from typing import Any
 import numpy as np
 
 from convlab.checks.cases import Case
-from convlab.checks.compare import as_numbers
 from convlab.checks.limits import TooSlow, limited
 from convlab.checks.packing import by_value
 from convlab.checks.raising import CAUGHT
@@ -87,14 +86,6 @@ class EditedFunction:
             limited(run, 1)
         return found
 
-    def numbers(self, case: Case) -> dict[str, Any]:
-        """The variables that hold a number, or the largest of a tuple's, such as a stride's."""
-        found = {}
-        for name, value in (p for each in self._variables(case).values() for p in each.items()):
-            if isinstance(value, Real | tuple) and (array := as_numbers(value)) is not None:
-                found[name] = array.max(initial=0)
-        return found
-
     def price(self, change: Change) -> int:
         return self.compiling
 
@@ -129,17 +120,17 @@ class EditedFunction:
             return Calls(stop_at_bad_view=True).run(self.answer, case.values())
         return self.answer(*case.values())
 
-    def keeps_to(self, conditions: Sequence[Any], case: Case) -> bool:
+    def meets(self, conditions: Sequence[Any], case: Case) -> bool:
         case = pickle.loads(by_value(case))
         got = limited(partial(self.run, case), 5)
         return all(condition.holds(got, **case) for condition in conditions)
 
-    def noting(self, new: str, old: str, others: Sequence[str]) -> str:
-        """An expression that gives `new`, and notes its value, that of `old`, and the others."""
-        return f"note_values({new}, lambda: ({old}, {', '.join(others)}))"
+    def logging_expression(self, new: str, others: Sequence[str]) -> str:
+        """An expression that gives `new`, and notes its value and those of the others."""
+        return f"note_values({new}, lambda: [{', '.join(others)}])"
 
-    def noted(self, change: Change, case: Case) -> list[Any]:
-        """Of the first time that `old` and `new` differ: `new`, `old`, and the others."""
+    def logged_values(self, change: Change, case: Case) -> list[Any]:
+        """The first values noted, of which the first two differ."""
         notes = []
 
         def shown(value: Any) -> Any:

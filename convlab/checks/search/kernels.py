@@ -25,8 +25,8 @@ from convlab.checks.search.syntax import (
     Splice,
     edited_part,
     edited_text,
+    precedence,
     spliced,
-    tightness,
 )
 from convlab_sim import KernelError, simulate
 
@@ -40,38 +40,22 @@ class EditedKernel:
     interrupted_after = nullcontext  # the watchdog can always stop the simulator
 
     def __init__(self, source: str, launch: Callable[..., Any], case: Case) -> None:
-        self.written, self.source, self.launch = source, source, launch
+        self.source, self.launch = source, launch
         self.compiling *= 3 if "<mma.h>" in source else 1
-        numbers = self.numbers(case)
-        names = [name for name in numbers if "Idx" not in name] + ["threadIdx.x", "blockIdx.x"]
-        names += ["blockDim.x", *re.findall(r"\b(?:thread|block)(?:Idx|Dim)\.[xyz]", source)]
+        texts: list[str] = []  # as launched: with the constants that the launch puts before it
+        with suppress(Exception), run_by(lambda text, *_: texts.append(text)):
+            launch(source, **deepcopy(case))
+        added = "".join(text.partition(source)[0] for text in texts).replace("#line", "")
+        names = re.findall(r"(\w+) +=? *\d+[;,\n]", added)
+        names += ["threadIdx.x", "blockIdx.x", "blockDim.x"]
+        names += re.findall(r"\b(?:thread|block)(?:Idx|Dim)\.[xyz]", source)
         self.codes = [Code("", source, 1, dict.fromkeys(names, "number"))]
-        self.can_share = bool(numbers)  # not if the launch calls `simulate` itself
+        self.can_share = bool(texts)  # not if the launch calls `simulate` itself
         self.constants: dict[str, Any] = {}
         self.unshared: set[int] = set()  # lines whose choices did not compile
         self.batch: list[Change] = []
         self.options: dict[Node, list[Edit]] = {}
         self.shared = ""
-
-    def numbers(self, case: Case) -> dict[str, Any]:
-        """What a launch gives the kernel: constants, parameters, and the last block's indices."""
-        found: dict[str, Any] = {}
-
-        def note(text: str, name: str, grid: Any, block: Any, args: Any, *_: Any) -> None:
-            found.update(zip(("blockIdx.x", "blockIdx.y", "blockIdx.z"), np.ravel(grid) - 1))  # noqa: B905
-            added = text.partition(self.written)[0]
-            found.update(
-                (key, int(n))
-                for key, n in re.findall(r"(\w+) +=? *(\d+)[;,\n]", added)
-                if key != "line"
-            )
-            listed = re.findall(rf"\b{name}\s*\(([^)]*)\)", text)[0]
-            named = zip(re.findall(r"(\w+)\s*(?:,|$)", listed), args, strict=False)
-            found.update((key, value) for key, value in named if isinstance(value, int))
-
-        with suppress(Exception), run_by(note):
-            self.launch(self.written, **deepcopy(case))
-        return found
 
     def price(self, change: Change) -> int:
         return self.editing if self._shares(change) else self.compiling
@@ -115,16 +99,16 @@ class EditedKernel:
         self.edit(self.change)
         return self.run(case)
 
-    def keeps_to(self, budgets: Sequence[tuple[Callable[[Any], int], float]], case: Case) -> bool:
+    def meets(self, budgets: Sequence[tuple[Callable[[Any], int], float]], case: Case) -> bool:
         trace = self.launch(self.source, **deepcopy(case))[1]
         return all(used(trace) <= limit for used, limit in budgets)
 
-    def noting(self, new: str, old: str, others: Sequence[str]) -> str:
-        values = ", ".join(f"int({value})" for value in (new, old, *others))
-        printing = f'printf("<{" %d" * (2 + len(others))} >", {values})'
-        return f"(({new}) != ({old}) ? {printing} : 0, {new})"
+    def logging_expression(self, new: str, others: Sequence[str]) -> str:
+        values = ", ".join(f"int({value})" for value in (new, *others))
+        printing = f'printf("<{" %d" * (1 + len(others))} >", {values})'
+        return f"(({new}) != ({others[0]}) ? {printing} : 0, {new})"
 
-    def noted(self, change: Change, case: Case) -> list[Any]:
+    def logged_values(self, change: Change, case: Case) -> list[Any]:
         with quietly() as printed:
             self.launch(edited_text(self.codes[0], change), **deepcopy(case))
         found = re.search(r"<([-\d ]+)>", printed.getvalue())
@@ -139,7 +123,7 @@ def _slot(edit: Edit) -> Any:
         return None
     declared = "".join(node.text for node in formula.ancestors("declaration")[:1])
     is_fixed = formula.ancestors("array_declarator") or re.match(r"constexpr", declared)
-    is_test = formula.type == "binary" and not tightness(formula.text)
+    is_test = formula.type == "binary" and not precedence(formula.text)
     is_pointer = formula.kind == "array" and formula.parent.type != "subscript"
     is_formula = (
         (formula.kind == "number" or is_pointer or is_test) and formula.is_value and not is_fixed

@@ -2,18 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, combinations
 from math import log2
-from typing import Any, NamedTuple
 
-from convlab.checks.search.expressions import MOST_COST, expression_edits
+from convlab.checks.search.patterns import MOST_COST, pattern_edits
 from convlab.checks.search.statements import statement_edits
 from convlab.checks.search.syntax import WORD, Change, Code, Edit, Node
+from convlab.checks.search.tokens import token_edits
 
 MOST_REPEATED = 6000  # edits that are also tried in several places at once
-FAR = 1.5  # the cost of an edit that has no bearing on what a fault names
+FAR = 1.5  # the cost of an edit that has no bearing on what a clue names
 # The slips that most often lie behind a fault of the simulator.
 BEHIND = {
     "race": "missing_barrier missing_wait early_return",
@@ -22,18 +22,11 @@ BEHIND = {
 }
 
 
-class Clues(NamedTuple):
-    fault: str = ""  # what was raised, or what the simulator or `examine` found
-    given: str = ""  # code that the learner was handed
-    failing: Mapping[str, Any] = {}  # the numbers that variables hold in a case that fails
-    passing: Sequence[Mapping[str, Any]] = ()  # and in some that pass
-
-
 def cost(change: Change) -> float:
     return max(edit.cost for edit in change) + 0.4 * (len(change) > 1)
 
 
-def varied(changes: list[Change]) -> list[Change]:
+def interleaved(changes: list[Change]) -> list[Change]:
     """Where few can be tried, the likeliest of each slip come before the hundredth of another."""
     seen: Counter[tuple[str, int]] = Counter()
 
@@ -45,16 +38,21 @@ def varied(changes: list[Change]) -> list[Change]:
     return sorted(changes, key=turn)
 
 
-def likely_changes(code: Code, clues: Clues) -> list[Change]:
-    """Each is one edit, or the same edit in several places that are written alike."""
-    given = [n for n in code.nodes[0].children if len(n.text) > 60 and n.text in clues.given]
+def likely_changes(code: Code, clue: str = "", given: str = "") -> list[Change]:
+    """Each is one edit, or the same edit in several places that are written alike.
+
+    `clue` is what was raised, or what the simulator found. `given` is code that the learner was
+    handed, which is not to blame.
+    """
+    handed = [n for n in code.nodes[0].children if len(n.text) > 60 and n.text in given]
 
     def is_own(node: Node) -> bool:
-        return not any(each.start <= node.start < each.end for each in given)
+        return not any(each.start <= node.start < each.end for each in handed)
 
-    edits = chain(*map(expression_edits, filter(is_own, code.nodes)), statement_edits(code))
+    nodes = list(filter(is_own, code.nodes))
+    edits = chain(*map(token_edits, nodes), *map(pattern_edits, nodes), statement_edits(code))
     best: dict[object, Edit] = {}
-    for edit in map(_Rating(code, clues), edits):
+    for edit in _reweighed(edits, code, clue):
         known, is_new = best.get(edit.splices), edit.splices[0].text != edit.node.text
         if edit.cost < (known.cost if known else MOST_COST) and is_new and is_own(edit.node):
             best[edit.splices] = edit
@@ -63,74 +61,49 @@ def likely_changes(code: Code, clues: Clues) -> list[Change]:
     return [*((edit,) for edit in best.values()), *_in_several_places(code, likeliest)]
 
 
-class _Rating:
-    """Adjusts an edit's cost by the clues, and by the habit of using each variable."""
-
-    def __init__(self, code: Code, clues: Clues) -> None:
-        self.code, self.distances = code, _distances(code, clues.fault)
-        self.likely = next((BEHIND[kind] for kind in BEHIND if clues.fault.startswith(kind)), "")
-        self.lines = set(map(int, re.findall(r"\bline (\d+)", clues.fault)))
-        self.uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
-        self.uses.subtract(node.text for node in code.definitions)
-        # A slip can hide behind a variable that has one value in all the cases that pass.
-        self.steady = {
-            name: str(values.pop())
-            for name, value in clues.failing.items()
-            if len(values := {each.get(name) for each in clues.passing}) == 1
-            and value not in values
-        }
-        idle = {name for name, value in self.steady.items() if value in ("0", "1")}
-        self.telling = {name for name in code.kinds if idle & {name, *code.bounds(name)}}
-        self.places = {name: place for place, name in enumerate(code.kinds)}
-
-    def __call__(self, edit: Edit) -> Edit:
-        price = edit.cost + self.distances.get(edit.node, FAR if self.distances else 0)
+def _reweighed(edits: Iterable[Edit], code: Code, clue: str) -> Iterator[Edit]:
+    """The edits with their costs adjusted by the clue, and by the habit of using each variable."""
+    likely = next((BEHIND[kind].split() for kind in BEHIND if clue.startswith(kind)), [])
+    lines = set(map(int, re.findall(r"\bline (\d+)", clue)))
+    uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
+    uses.subtract(node.text for node in code.definitions)
+    places = {name: place for place, name in enumerate(code.kinds)}
+    distances = _distances(code, clue, lines)
+    for edit in edits:
+        cost = edit.cost + distances.get(edit.node, FAR if distances else 0)
         if edit.slip == "guard/missing":
-            return edit._replace(cost=edit.cost + (-3 if edit.node.line in self.lines else 3))
-        if edit.id in self.likely.split():
-            price -= 4
-        if len(edit.splices) > 1 or edit.id in ("swapped_names", "wrong_order"):
-            return edit._replace(cost=price)
-        [(start, end, new)] = edit.splices
-        before, after = _words(self.code.text[start:end]), _words(new)
-        added, dropped = (self.places.keys() & names for names in (after - before, before - after))
-        if self.telling & {*added, *dropped, edit.node.text}:
-            price -= 1
-        if edit.id == "fixed_number" and self.steady.get(new) == edit.node.text:
-            price -= 2
-        if any(self.uses[name] == 0 for name in added):
-            price -= 1.5
-        if any(self.uses[name] == 1 for name in dropped):
-            price += 1
-        if any(abs(self.places[a] - self.places[b]) == 1 for a in added for b in dropped):
-            price -= 0.7  # such as H for W
-        return edit._replace(cost=price)
+            cost = edit.cost + (-3 if edit.node.line in lines else 3)
+        elif edit.id in likely:
+            cost -= 4
+        elif len(edit.splices) == 1:
+            [(start, end, new)] = edit.splices
+            before, after = _words(code.text[start:end]), _words(new)
+            added, dropped = places.keys() & (after - before), places.keys() & (before - after)
+            if any(uses[name] == 0 for name in added):
+                cost -= 1.5
+            if any(uses[name] == 1 for name in dropped):
+                cost += 1
+            if any(abs(places[a] - places[b]) == 1 for a in added for b in dropped):
+                cost -= 0.7  # such as H for W
+        yield edit._replace(cost=cost)
 
 
-def _distances(code: Code, fault: str) -> dict[Node, float]:
-    """What each node costs more, by its distance from the array or lines that a fault names."""
-    found = re.search(r"(?:\) reads|\) writes|address of|In effect, the \w+ of) (\w+)", fault)
-    lines = set(map(int, re.findall(r"\bline (\d+)", fault))) if not found else set()
+def _distances(code: Code, clue: str, lines: set[int]) -> dict[Node, float]:
+    """What the nodes cost more that bear on the array which the clue names, or else its lines."""
+    named = re.search(r"(?:\) reads|\) writes|address of|In effect, the \w+ of) (\w+)", clue)
     uses = [n for n in code.nodes if n.type == "identifier" and n not in code.definitions]
-    arrays = {
-        n.text for n in uses if n.kind == "array" and found and found[1] in code.sources(n.text)
-    }
-    accesses = [n.parent.formula for n in uses if n.text in arrays or n.line in lines]
-    accesses += [n.parent for n in accesses if n.parent.type == "subscript"]
-    accesses += [n.parent for n in accesses if n.parent.type == "argument_list"]
+    if named:
+        uses = [n for n in uses if n.kind == "array" and named[1] in code.sources(n.text)]
+    accesses = [n.parent.formula for n in uses if named or n.line in lines]
     if not accesses:
         return {}
-    tests = [n for n in code.nodes if n.field == "condition" or "memcpy_async" in n.text[:30]]
-    around = {outer for node in accesses for outer in node.path}
+    accesses += [n.parent for n in accesses if n.parent.type in ("subscript", "argument_list")]
     names = code.sources(" ".join(node.text for node in accesses))
-    targets = (n for n in code.nodes if n.field in ("left", "declarator") and names & {*n.names})
-    parts = [n.parent for n in targets if n.parent.type not in ("binary", "function_definition")]
-    parts = [part for part in parts if part.parts[0].type != "subscript"]
+    inputs = [a for n in code.definitions if n.text in names for a in n.ancestors("assignment")]
+    tests = [node for node in code.nodes if node.field == "condition"]
     distances = {n: 0.0 for n in code.nodes if n.type.endswith(("_statement", "loop"))}
-    distances |= {node: 0 for part in parts + tests for node in part.walk()}
-    if fault.startswith("uninitialized"):  # too little is stored
-        accesses = [test for test in tests if test.parent in around or test.type == "call"]
-    return distances | {node: 0 if lines else -1 for part in accesses for node in part.walk()}
+    distances |= {node: 0 for part in inputs + tests for node in part.walk()}
+    return distances | {node: -1 if named else 0 for part in accesses for node in part.walk()}
 
 
 @cache

@@ -3,7 +3,7 @@
 Patterns are Python, and serve for CUDA C too. In them `a`, `b`, `c` and `f` stand for anything,
 `n` and `m` for numbers, `x` for an array, `s` for a sequence, and `v` for a number or an array.
 `size` is a number that is the same on every trip and in every thread, and `test` a condition.
-A word in capitals is filled in every way that `expressions.fillings` knows. `;` parts alternatives.
+A word in capitals is filled with each of `patterns.replacements`. `;` parts alternatives.
 """
 
 from itertools import product
@@ -26,9 +26,9 @@ WORDS = [
     ("+ +=", "* *=", "wrong_operator/sum", 2.5),
     ("* *=", "+ += // / /= **", "wrong_operator/product", 2.5),
     ("// / /=", "* *=", "wrong_operator/division", 2.5),
+    ("^ & | << >> **", "^ & | << >> ** *", "wrong_operator", 3),
     ("*", "@", "wrong_operator/elementwise", 2),
     ("@ dot matmul", "* multiply", "wrong_operator/matrices", 2),
-    ("^ & | << >> **", "^ & | << >> ** *", "wrong_operator", 3),
     ("min minimum argmin fminf", "max maximum argmax fmaxf", "wrong_function/smallest", 1.5),
     ("max maximum argmax fmaxf", "min minimum argmin fminf sum", "wrong_function/largest", 1.5),
     ("mean average", "sum median max min", "wrong_function/mean", 1.5),
@@ -37,16 +37,12 @@ WORDS = [
     ("ceil round rint", "floor ceil rint", "wrong_function/rounding", 1.5),
     ("empty ones empty_like ones_like", "zeros zeros_like", "start_value/array", 1),
     ("reshape", "transpose", "reshaped", 1.5),
-    ("transpose", "reshape", "wrong_order/moved", 2.5),
     ("tile", "repeat", "wrong_function/tile", 1.5),
     ("repeat", "tile", "wrong_function/repeat", 1.5),
     ("asarray ravel", "array flatten", "no_copy", 2),
-    ("array_equal", "allclose", "wrong_comparison/exact", 1.5),
-    ("stack hstack vstack concatenate", "stack hstack vstack concatenate", "wrong_order/join", 2),
     ("flip fliplr flipud", "flip fliplr flipud", "wrong_order/flip", 2),
     ("True False", "True False", "wrong_number", 2),
     ("full same valid F C", "full same valid C F", "wrong_function", 2),
-    ("append extend list set fft2 ifft2", "append extend sorted fft2 ifft2", "wrong_function", 2),
     ("__syncwarp", "__syncthreads", "missing_barrier/warp", 0),
     ("row_major col_major", "row_major col_major", "fragment_order", 0.5),
     ("mem_row_major mem_col_major", "mem_row_major mem_col_major", "fragment_order", 0.5),
@@ -54,7 +50,6 @@ WORDS = [
     ("uint8 int8 int16 float16", "int32 float64", "narrow_operands/type", 1),
     ("int8 uint8", "int8 uint8", "narrow_operands/type", 1.5),
     ("break", "continue", "loop_exit", 0.5),
-    ("continue", "break", "loop_exit/never", 2),
 ]
 
 SIGNS = "+", "-", "*", "/", "//", "%", "**"
@@ -64,7 +59,6 @@ RULES = [
     ("(n + m - 1) // m; (n - 1) // m + 1; -(-n // m)", "n // m", "rounded_up", 1.5),
     ("(n + 1) // m", "n // m", "rounded_up", 1),
     ("m - n % m", "(m - n % m) % m", "no_remainder/whole", 0.5),
-    ("n % m", "(m - n % m) % m", "wrong_operator/used", 2.5),
     ("(a + 1) // b", "a // b + 1", "brackets/left", 1.5),
     ("a - 1", "a", "off_by_one/less", 1),
     ("a + 1; 1 + a", "a", "off_by_one/more", 1),
@@ -81,8 +75,6 @@ RULES = [
     ("a // b", "b // a", "wrong_order/division", 3),
     ("n", "NUMBER", "wrong_variable", 2.5),
     ("x", "ARRAY", "wrong_variable", 2.2),
-    ("n", "SIZE // n; n // SIZE", "wrong_variable/formula", 5.5),
-    ("n", "0; 1", "wrong_variable/formula", 4.5),
     ("v", "v + NUMBER; v - NUMBER", "missing_term", 3.7),
     ("v", "v + INDEX * SIZE", "missing_term", 4.3),
     ("n", "n - SIZE // 2; n + SIZE // 2", "missing_term", 4.5),
@@ -101,7 +93,6 @@ RULES = [
     ("n", "SIZE - 1 - n", "wrong_order/index", 5),
     ("SIZE - 1 - n", "n", "wrong_order/index", 1.5),
     ("n", "max(n, 0)", "not_clamped/low", 3.2),
-    ("n", "min(n, SIZE); min(n, SIZE - 1)", "not_clamped", 5.2),
     ("test", "test and INSIDE; test or OUTSIDE", "guard", 2.5),
 ]
 for p, q in product(SIGNS, repeat=2):
@@ -123,11 +114,9 @@ PYTHON_RULES = [
     ("-n", "-n or None", "minus_zero", 1),
     ("[a] * n; n * [a]", "[a for _ in range(n)]", "no_copy/repeated", 1),
     ("np.pad(x, n)", "np.pad(x, [(0, 0), (0, 0), (n, n), (n, n)])", "padded_all_axes", 1),
-    ("range(a)", "range(1, a)", "loop_limit/start", 2.5),
     ("range(a)", "range(0, a, SIZE)", "loop_limit/step", 3.5),
     ("range(a, b)", "range(a, b, SIZE)", "loop_limit/step", 3),
     ("np.flip(a); np.rot90(a, 2)", "a", "wrong_order/reversed", 1.8),
-    ("a.copy(); np.copy(a); np.array(a)", "np.zeros_like(a)", "start_value/copy", 2),
     ("a.astype(b)", "np.rint(a).astype(b)", "truncated", 2),
     ("a.astype(b)", "np.clip(a, 0, 255).astype(b)", "not_clamped/cast", 2),
     ("a.astype(b); a.astype(b, c)", "a", "integer_sum/cast", 2.5),
@@ -140,23 +129,15 @@ PYTHON_RULES = [
     ("x", "x.astype(float)", "narrow_operands", 3),
     ("x", "x[:, None]; x[:, None, None]; x[:, None, None, None]", "broadcast", 3.3),
     ("x", "x[..., None]; x[..., None, None]", "broadcast", 3.7),
-    ("x", "x[None]; x.ravel(); x.squeeze()", "output_shape", 4),
     ("x", "x.sum(); x.sum(AXIS)", "missing_step/sum", 4),
     ("x", "np.maximum(x, 0)", "not_clamped/low", 3.5),
-    ("x", "x * (ARRAY > 0)", "missing_step/mask", 4),
     ("x", "x + ARRAY; x - ARRAY", "missing_term", 4.2),
     ("x", "x * ARRAY", "missing_factor", 4.2),
     ("x", "x / ARRAY; x / SIZE", "missing_factor/division", 4.2),
-    ("x", "x[..., :SIZE, :SIZE_2]", "missing_step/crop", 5),
-    ("x", "x - x.max(); x.real; x.conj()", "missing_step", 4),
     ("v", "np.sqrt(v); v ** 2", "missing_step/power", 4),
     ("v", "abs(v)", "missing_step/sign", 3.7),
     ("v", "np.rint(v); np.ceil(v); np.floor(v)", "missing_step/rounding", 4),
     ("s", "list(s)[::-1]", "wrong_order/backwards", 3),
-    ("s", "sorted(s)", "wrong_order/unsorted", 3.2),
-    ("s", "sorted(set(s))", "repeated_terms", 3.4),
-    ("s", "s[1:]; s[:-1]", "extra_term/item", 3.7),
-    ("s", "list(s)", "no_copy/sequence", 3.5),
 ]
 for p in "+", "-", "*", "/":
     PYTHON_RULES += [
@@ -173,7 +154,5 @@ KEYWORDS = [
     ("sum|max|min|mean|norm", "axis", "1,keepdims=True -1,keepdims=True (-2,-1),keepdims=True"),
     ("sum|max|min|mean|norm", "keepdims", "True"),
     ("zeros|empty|full|array|asarray|sum|einsum|\\w+_like", "dtype", "float"),
-    ("rot90", "axes", "(-2,-1)"),
     ("meshgrid", "indexing", "'ij'"),
-    ("conv2d", "padding", "1"),
 ]

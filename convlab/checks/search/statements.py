@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations, product
 
-from convlab.checks.search.expressions import fillings
+from convlab.checks.search.patterns import replacements
 from convlab.checks.search.syntax import Code, Edit, Node, Splice, replacing
 
 INDEX = r"([\w.]+(?: *\+ *[\w.]+)?)"
@@ -125,11 +125,6 @@ def _added_in_python(node: Node) -> Iterator[Edit]:
             for old, sign, new in product(code.names_at(outer, kind), signs, news):
                 edit = _after(node, f"{old} {sign} {new}", "not_updated", 3.3, a=old, new=old)
                 yield edit._replace(node=outer)
-    elif node is node.parent.children[0] and outer.type == "function_definition":
-        arrays = code.names_at(node, "array")
-        for step, slip in ("copy()", "no_copy/arguments"), ("astype(float)", "narrow_operands/all"):
-            new = "; ".join(f"{name} = {name}.{step}" for name in arrays) or "pass"
-            yield Edit(slip, 4, outer, (_inserted(new, node, after=False),))
 
 
 def _added_in_cuda(node: Node) -> Iterator[Edit]:
@@ -183,7 +178,7 @@ def _other_control(node: Node) -> Iterator[Edit]:
 
 def _guards(statement: Node) -> dict[str, float]:
     """Tests of the statement's variables, and of the row and the column in its address."""
-    known = fillings(statement)
+    known = replacements(statement)
     tests = {t: cost for t, cost in known["INSIDE"].items() if t.split()[0] in statement.names}
     for row, width, column in ROW_AND_COLUMN.findall(statement.text):
         for height in width.replace("W", "H"), *known["SIZE"]:

@@ -37,7 +37,7 @@ TEST, SUM, PRODUCT, ATOM = range(4)  # how tightly an expression holds together
 
 
 @cache
-def tightness(text: str) -> int:
+def precedence(text: str) -> int:
     while (bare := re.sub(r"\([^][()]*\)|\[[^][()]*\]", "_", text)) != text:
         text = bare
     patterns = r"[<>=&|?^]|\b(and|or|not|if|in|is)\b", r"[\w.]\s*[+-]", r"[*/%@-]"
@@ -46,7 +46,7 @@ def tightness(text: str) -> int:
 
 def operand(text: str, level: int) -> str:
     """The text, in brackets if it holds together less tightly than `level`."""
-    return text if level == TEST or tightness(text) >= level else f"({text})"
+    return text if level == TEST or precedence(text) >= level else f"({text})"
 
 
 class Node:
@@ -109,7 +109,7 @@ class Node:
         if self.type == "call" and not is_cuda:
             called = self.children[0].text.rpartition(".")[2]
             return next((kind for kind in RETURNS if called in RETURNS[kind].split()), "array")
-        if self.type in ("binary", "unary", "parenthesized_expression") and tightness(self.text):
+        if self.type in ("binary", "unary", "parenthesized_expression") and precedence(self.text):
             if is_cuda and self.type == "unary" and self.operator in "*&":
                 return "other"
             mixed = ("other", "array") if is_cuda else ("array", "sequence")
@@ -131,15 +131,15 @@ class Node:
     @cached_property
     def formula(self) -> "Node":
         """The whole arithmetic expression that this node is a part of."""
-        is_test = self.parent.type == "binary" and tightness(f"a {self.parent.operator} a") == TEST
+        is_test = self.parent.type == "binary" and precedence(f"a {self.parent.operator} a") == TEST
         is_part = self.parent.type in ("binary", "unary", "parenthesized_expression")
         return self.parent.formula if is_part and (not is_test or self.type == "token") else self
 
     @cached_property
-    def needs(self) -> int:
+    def needed_precedence(self) -> int:
         """How tightly an expression must hold together to stand here without brackets."""
         if self.parent.type == "binary" and self.parent.operator != "**":
-            level = tightness(f"a {self.parent.operator} a")
+            level = precedence(f"a {self.parent.operator} a")
             is_free = self.parent.operator in ("+", "and", "&&", "or", "||")
             return level + (self.field != "left" and not is_free)
         is_owner = self.parent.type in ("attribute", "subscript") and self is self.parent.parts[0]
@@ -290,7 +290,7 @@ class Edit(NamedTuple):
 
 
 def replacing(node: Node, new: str, slip: str, cost: float, /, **words: str) -> Edit:
-    new = new if node.type == "token" else operand(new, node.needs)
+    new = new if node.type == "token" else operand(new, node.needed_precedence)
     return Edit(slip, cost, node, (Splice(node.start, node.end, new),), tuple(words.items()))
 
 

@@ -5,14 +5,12 @@ edit whatever the learner had in mind. The values that follow it are measured.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from difflib import unified_diff
 from functools import partial
 from textwrap import dedent
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.limits import limited
@@ -25,31 +23,28 @@ from convlab.checks.search.syntax import (
     Splice,
     edited_part,
     edited_text,
-    tightness,
+    precedence,
 )
 from convlab.diagnosis.ids import IN_A_LINE
 
 HAS_NO_EFFECT = re.compile(r"len|min|max|int|abs|sum|(np|math)\..*|.*\.(reshape|transpose)")
 PARTICULAR = {"rounded_down", "rounded_up", "wrong_comparison", "wrong_sign", "wrong_function"}
 IDLE = re.compile(r"|pass|(\w+) = \1")  # lines that an edit leaves behind
-WATCHED_TESTS = 8
 
 
-class Found(NamedTuple):
+class Repair(NamedTuple):
     change: Change
     rival: Change  # of another line, if that works too
 
 
-def account(
-    subject: Any, found: Sequence[Found], tests: Sequence[tuple[Case, Any]]
-) -> tuple[list[str], str, str]:
+def report(program: Any, found: Sequence[Repair], case: Case) -> tuple[list[str], str, str]:
     """The ids, the words and the corrected lines, for one change or two that are both needed."""
     ids, told = [], []
     for change, rival in sorted(found, key=lambda each: each.change[0].node.line):
         others = sum((each.change for each in found if each.change != change), ())
         if not rival:
             ids.append(change[0].id)
-            words = [reason(change[0]), *_values(subject, change, others, tests)]
+            words = [reason(change[0]), *_values(program, change, others, case)]
             told += [*_places(change), " ".join(words)]
             continue
         # No line is blamed. But whichever has the slip, the later one meets a wrong value.
@@ -60,7 +55,7 @@ def account(
             if len(kinds := {earlier[0].id, later[0].id}) == 1 or not kinds & PARTICULAR:
                 ids.append(later[0].id)
                 words.append(reason(later[0]))
-            told.append(" ".join([*words, *_values(subject, later, others, tests)]))
+            told.append(" ".join([*words, *_values(program, later, others, case)]))
     return ids, "\n".join(dict.fromkeys(told)), _corrected(sum((each.change for each in found), ()))
 
 
@@ -72,12 +67,9 @@ def _link(earlier: Node, later: Node) -> str:
     return next((name for name in targets if name in used), "")
 
 
-def _values(
-    subject: Any, change: Change, others: Change, tests: Sequence[tuple[Case, Any]]
-) -> list[str]:
+def _values(program: Any, change: Change, others: Change, case: Case) -> list[str]:
     with suppress(*CAUGHT):  # they cannot always be had
-        sentences = _measured(subject, change[0], change + others, tests[:WATCHED_TESTS])
-        return limited(partial(list, sentences), 5)
+        return limited(partial(_first_difference, program, change[0], change + others, case), 5)
     return []
 
 
@@ -115,55 +107,33 @@ def reason(edit: Edit) -> str:
     if edit.id == "brackets":
         words |= {"left": node.children[0].bare.text, "right": node.children[-1].bare.text}
     text = IN_A_LINE[edit.slip].format(part=_flat(part.text), whole=_flat(whole.text), **words)
-    loops = {n.text: n.line for n in node.code.definitions if _is_loop_variable(n)}
-    if edit.slip == "wrong_variable" and node.text in loops and words["new"] in loops:
-        text += f" It counts the trips of the loop in line {loops[node.text]}, and here another"
-        text += " loop's count belongs."
     used = {n.text for n in node.code.nodes if not n.children and n not in node.code.definitions}
     unused = [name for name in names if name in node.code.kinds.keys() - used and "." not in name]
     return text + "".join(f" `{name}` is never used." for name in unused[:1])
 
 
-def _is_loop_variable(node: Node) -> bool:
-    return node.parent.type == "loop" or node.parent.parent.field == "initializer"
-
-
-def _measured(
-    subject: Any, edit: Edit, everything: Change, tests: Sequence[tuple[Case, Any]]
-) -> Iterator[str]:
-    """Sentences on the first time that the written formula differs from the one that works."""
-    node, formula = edit.node, _watched(edit.node)
+def _first_difference(program: Any, edit: Edit, everything: Change, case: Case) -> list[str]:
+    """A sentence on the first time that the written formula differs from the one that works."""
+    formula = _watched(edit.node)
     edited = edited_part(formula, edit)
+    if edit.id == "wrong_size" or not edited or not formula.is_value or formula.type == "number":
+        return []
     calls = [n.children[0].text for n in formula.walk() if n.type == "call"]
-    if (
-        edit.id == "wrong_size"
-        or edited is None
-        or not formula.is_value
-        or not all(map(HAS_NO_EFFECT.fullmatch, calls))
-    ):
-        return
+    if not all(map(HAS_NO_EFFECT.fullmatch, calls)):
+        return []
     names = [name for name in formula.names if formula.code.kinds[name] == "number"]
     if formula.code.is_cuda and (names != formula.names or formula.type == "subscript"):
-        return
+        return []
     names = [name for name in names if name != formula.text]
-    is_number = node.kind == "number" and len(edit.splices) == 1
-    parts = [node.text, edit.splices[0].text] if is_number else ["0", "0"]
-    noting = subject.noting(edited, formula.text, [*parts, *names])
-    splices = (Splice(formula.start, formula.end, noting),)
+    logging = program.logging_expression(edited, [formula.text, *names])
+    splices = (Splice(formula.start, formula.end, logging),)
     watched = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
-    notes = [(note, *test) for test in tests if (note := subject.noted(watched, test[0]))]
-    if is_number and not node.code.varies(parts[1]) and (needed := _meaning(notes, 3)):
-        written = _meaning(notes, 2) if node.type != "number" else ""
-        start = f"`{_flat(node.text)}` is {written}, but here" if written else "Here"
-        yield f"{start} {needed} is needed."
-    if notes and notes[0][1] is tests[0][0] and formula.type != "number":
-        new, old, _, _, *values = notes[0][0]
-        if not tightness(formula.text) and {old, new} <= {"0", "1", "True", "False"}:
-            old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
-        given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
-        where = f", with {given}" if given else ""
-        values = f"`{_flat(formula.text)}` is {old} and should be {new}"
-        yield f"In the case below{where}, {values}{_effect(formula, old, new)}."
+    new, old, *values = program.logged_values(watched, case)
+    if not precedence(formula.text) and {old, new} <= {"0", "1", "True", "False"}:
+        old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
+    given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
+    where = f", with {given}" if given else ""
+    return [f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}."]
 
 
 def _watched(node: Node) -> Node:
@@ -178,44 +148,6 @@ def _watched(node: Node) -> Node:
     while is_plain(node) and node is not node.formula and is_plain(node.parent):
         node = node.parent
     return node if is_plain(node) else node.formula
-
-
-def _meaning(notes: Sequence[tuple[list[str], Case, Any]], place: int) -> str:
-    """The size or setting of the task that a noted value equals in every case, if there is one."""
-    found: list[str] | None = None
-    for note, case, right in notes:
-        named = {f"`{name}`": value for name, value in case.items()} | {"the result": right}
-        equal = [
-            words
-            for name, value in named.items()
-            for words, number in _numbers_of(name, value)
-            if str(number) == note[place]
-        ]
-        found = [words for words in equal if found is None or words in found]
-    return found[0] if found and len({note[place] for note, _, _ in notes}) > 2 else ""
-
-
-def _numbers_of(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, np.ndarray):
-        yield from ((f"the length of axis {i} of {name}", n) for i, n in enumerate(value.shape))
-    elif isinstance(value, tuple) and name != "the result":
-        yield from ((f"item {i} of {name}", item) for i, item in enumerate(value))
-
-
-def _effect(formula: Node, old: str, new: str) -> str:
-    """What a wrong value does, where it ends a loop or is an index."""
-    outer = formula.parent
-    if outer.type == "loop" and formula.field == "condition":
-        return ", so the loop " + ("goes on too long" if old == "true" else "stops too soon")
-    is_end = outer.type == "argument_list" and formula in outer.children[:2][-1:]
-    is_end = is_end and outer.parent.text.startswith("range(") and len(outer.children) < 3
-    is_end |= outer.field == "condition" and outer.parent.type == "loop" and "<" in outer.operator
-    if is_end and re.fullmatch(r"\d+ \d+", f"{old} {new}"):
-        return ", so the loop " + ("goes on too long" if int(old) > int(new) else "stops too soon")
-    access = outer.parent if outer.type in ("subscript_argument_list", "slice") else outer
-    if access.type == "subscript" and formula is not access.children[0]:
-        return f", so it reaches the wrong part of `{access.text.partition('[')[0]}`"
-    return ""
 
 
 def _corrected(change: Change) -> str:
