@@ -86,6 +86,16 @@ def _reverse_bits(a: Value) -> Value:
     return sum((a >> i & 1) << bits - 1 - i for i in range(bits))
 
 
+def _add_saturating(a: Value, b: Value) -> Value:
+    """Add, and stop at the ends of the type's range."""
+    limits = np.iinfo(a.dtype)
+    return a + np.clip(b, limits.min - np.minimum(a, 0), limits.max - np.maximum(a, 0))
+
+
+def _compare(a: Value, b: Value) -> Value:
+    return np.subtract(a > b, a < b, dtype=np.int8)
+
+
 def _in_double(function: Operator) -> Operator:
     """Compute in float64, since NumPy's float32 functions differ between processors."""
     return lambda *values: function(*(v.astype(np.float64) for v in values)).astype(values[0].dtype)
@@ -142,7 +152,7 @@ for unordered, opposite in map(
 CASTS = {"trunc", "zext", "sext", "fptrunc", "fpext", "fptosi", "fptoui", "sitofp", "uitofp"}
 CASTS |= {"bitcast", "ptrtoint", "inttoptr", "addrspacecast"}
 
-# By the names that prelude.cuh gives them.
+# By the names that prelude.cuh and LLVM give them.
 EXACT = """sqrt floor ceil trunc rint
     fmin fmax minimum maximum fmod copysign isnan isinf isfinite signbit"""
 ROUNDED = """cbrt exp exp2 expm1 log log2 log10 log1p pow hypot
@@ -165,12 +175,16 @@ MATH: dict[str, Operator] = {
     "smax": np.maximum,
     "umin": on_unsigned(np.minimum),
     "umax": on_unsigned(np.maximum),
-    "popc": lambda a: np.bitwise_count(unsigned(a)).astype(np.int32),
+    "ctpop": lambda a: np.bitwise_count(unsigned(a)),
     # Only the optimiser writes these.
     "fmuladd": lambda a, b, c: a * b + c,
     "abs": lambda a, _: abs(a),
-    "usub": on_unsigned(lambda a, b: a - np.minimum(a, b)),
-    "uadd": on_unsigned(lambda a, b: a + np.minimum(~a, b)),
+    "scmp": _compare,
+    "ucmp": lambda a, b: _compare(unsigned(a), unsigned(b)),
+    "sadd": _add_saturating,
+    "ssub": lambda a, b: ~_add_saturating(~a, b),
+    "uadd": on_unsigned(_add_saturating),
+    "usub": on_unsigned(lambda a, b: ~_add_saturating(~a, b)),
     "bswap": lambda a: a.byteswap(),
     "bitreverse": _reverse_bits,
     "fshr": lambda a, b, by: _funnel_shift(a, b, 8 * a.itemsize - by % (8 * a.itemsize)),

@@ -17,7 +17,7 @@ from convlab_sim.hopper import wgmma
 from convlab_sim.ir import FARTHEST, LOCAL, Names, Operand, Reader, Subscripts, Type, Value
 from convlab_sim.machine import RETURNED, Machine, Registers, Step
 from convlab_sim.memory import NEVER_WRITTEN
-from convlab_sim.unwritten import Unwritten, carry, origins_of, plain
+from convlab_sim.unwritten import Unwritten, carry, marked, origins_of, plain
 
 OPERATORS = BINARY | COMPARISONS | DIVISIONS
 ACCESSES = {"llvm.memcpy": ["store", "load"], "llvm.memset": ["store"], "sim.atomic": ["atomic"]}
@@ -41,9 +41,8 @@ class Instructions:
         self.widened = {each.out for each in flow.matching("[sz]ext")}  # from at most 32 bits
         self.peeks = intrinsics.peeks_in(flow)
         asms = flow.matching("call .* asm ")
-        self.asm_operands = {r for each in asms for r in (each.out, *each.reads)} | self._fields(
-            asms
-        )
+        self.asm_operands = {r for each in asms for r in (each.out, *each.reads)}
+        self.asm_operands |= self._fields(asms)
         self.wgmma_results = self._fields([each for each in asms if "wgmma.mma_async" in each.text])
 
     def _fields(self, calls: list[Instruction]) -> set[str]:
@@ -69,7 +68,7 @@ class Instructions:
         if operation == "fneg":
             return self.apply(out, np.negative, reader.operand())
         if operation == "select":
-            return self.apply(out, select, reader.operand(), reader.operand(), reader.operand())
+            return _select(out, *(self.key(reader.operand()) for _ in range(3)))
         if operation == "extractvalue":
             index = int(text.split()[-1])
             return self.apply(out, lambda fields: fields[index], reader.operand())
@@ -242,8 +241,8 @@ class Instructions:
         keys = [self.key(operand) for operand in operands]
         if name == "sim.bits":
             return self.apply(out, lambda value: value.view(result.dtype), *operands)
-        if name.startswith("sim.") and name[4:] in MATH:
-            return self.apply(out, MATH[name[4:]], *operands, steps=10)
+        if name.startswith("sim.") and (math := MATH.get(name[4:])):
+            return self.apply(out, lambda *v: math(*v).astype(result.dtype), *operands, steps=10)
 
         def defined(machine: Machine, registers: Registers) -> Iterator[Fault]:
             arguments = [registers[key] for key in keys]
@@ -284,6 +283,20 @@ def _binary(out: str, function: Callable[..., Value], a: str, b: str) -> Step:
         x, y = registers[a], registers[b]
         sound = type(x) is not Unwritten and type(y) is not Unwritten
         registers[out] = function(x, y) if sound else carry(function, x, y)
+
+    return step
+
+
+def _select(out: str, *keys: str) -> Step:
+    """Only the value that is chosen can make the result unwritten."""
+
+    def step(machine: Machine, registers: Registers) -> None:
+        condition, a, b = values = [registers[key] for key in keys]
+        registers[out] = select(*map(plain, values))
+        if Unwritten in map(type, values):
+            origins = select(plain(condition), origins_of(a), origins_of(b))
+            registers[out] = marked(registers[out], np.maximum(origins, origins_of(condition)))
+        machine.steps += 1
 
     return step
 

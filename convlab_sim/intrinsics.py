@@ -151,7 +151,8 @@ def trap(machine: Machine) -> None:
 
 
 def unreachable(machine: Machine) -> None:
-    raise Fault("unsupported", "reaches code marked unreachable.", first(machine.mask.bits))
+    hint = "The optimiser marks code so if its behaviour is undefined. simulate can tell why."
+    raise Fault("unsupported", "reaches code marked unreachable.", first(machine.mask.bits), hint)
 
 
 def fence(machine: Machine) -> None:
@@ -194,6 +195,8 @@ def find(symbol: str, align: int, used: bool) -> Callable[..., Value]:
         raise unsupported("pointers to functions")
     if symbol[1:] in FUNCTIONS:
         return FUNCTIONS[symbol[1:]]
+    if re.match("@_Z(n[aw]|d[al])", symbol):
+        raise unsupported("new and delete")
     if symbol.startswith("@llvm."):
         raise unsupported(symbol[1:])
     raise Fault("compile", "This function is declared, but never defined.")

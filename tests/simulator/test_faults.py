@@ -161,6 +161,7 @@ FAULTS = {
         ),
         ('asm volatile("cp.async.wait_group STAGES;"); // HERE', "STAGES in inline"),
         ("__threadfence(); // HERE", "__threadfence"),
+        ("y[i] = *new float(t); // HERE", "new and delete"),
         ("y[i] = __builtin_clz(t); // HERE", "needs a GPU"),
         ("__int128 v = t; // HERE", "i128"),
         ("const_cast<float*>(x)[i] = 0; // HERE", "const array x"),

@@ -65,6 +65,13 @@ def test_skipping_keeps_the_counts(loops):
         "pair(v).x * pair(t).y",
         "[=] { int sum = 0; for (int i = 0; i < t; i++) sum += i * i; return sum; }()",
         "!(v * 0.5f > 1e9f) + abs(int(v))",
+        "(t > 5) - (t < 5) + 3 * ((int(v) > t) - (int(v) < t)) + 9 * ((v > 9) - (v < 9))",
+        "(short)min(max((short)v + (short)(v >> 9), -32768), 32767)",
+        "(short)min(max((short)v - (short)(v >> 9), -32768), 32767)",
+        "[=] { auto a = ~0ull - t, s = a + v % 64; return s < a ? ~0ull : s; }()",
+        "(v * 77ull & (v * 77ull - 1)) == 0",
+        "[=] { if (t >= 20) return 0; int s = __shfl_down_sync(0xfffff, t, 4);"
+        " return t + 4 < 20 ? s : t; }()",
     ],
 )
 def test_what_only_the_optimiser_writes(result):
