@@ -22,6 +22,7 @@ def test_only_the_launch_that_was_recorded_shows_a_recorded_share(tmp_path, monk
     assert first.endswith("75% recorded (40 µs)")
     assert second.startswith(f"b: {30 / edited.microseconds:.0%} predicted")
     assert "recorded" not in second
+    assert (copy_of(32).recorded, copy_of(64).recorded) == (40, None)
 
 
 @pytest.mark.parametrize("estimates", [{}, {"a": 3.0}])

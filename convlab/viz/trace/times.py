@@ -34,8 +34,8 @@ class DrawnEstimate(Estimate, Picture):
     def __init__(self, plain: Estimate, fingerprint: str = "") -> None:
         vars(self).update(vars(plain))
         self.fingerprint = fingerprint
-        on_card = json.loads(RECORDED.read_bytes()) if self.card == "H100" else {}
-        self.recorded: float | None = on_card.get(fingerprint)
+        times = json.loads(RECORDED.read_bytes()) | json.loads(RECORDED_STEPS.read_bytes())["times"]
+        self.recorded: float | None = times.get(fingerprint) if self.card == "H100" else None
         rows = [
             (name, time, Cell(INPUT, shade=LIT if name == self.bound else TINT), time_text(time))
             for name, time in self.limits.items()
