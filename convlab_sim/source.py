@@ -1,6 +1,7 @@
 """A source as text: its headers, its numbered lines and its tokens."""
 
 import re
+import zlib
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -15,6 +16,8 @@ Token: TypeAlias = re.Match[str]
 
 HEADERS = Path(__file__).with_name("include")  # the simulator's own versions of CUDA's
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*([<"])(.+?)[>"]', re.MULTILINE)
+IF = re.compile(r"#\s*if(?!ndef\s+(\w+)\s+#\s*define\s+\1\s*\n)")  # but not an include guard
+ENDIF = re.compile(r"#\s*endif")
 FOR_KERNELS = re.compile(  # any other header is the host's, or is stood in for by standard.cuh
     r"(mma|cooperative_groups|curand_kernel|cuComplex|math_constants|thrust/complex)\.h"
     r"|cuda_(fp\d+|bf16|pipeline\w*)\.h|(cuda|cub|cupy|cooperative_groups)/.*"
@@ -79,6 +82,8 @@ def _read_file(path: Path) -> str:
 def _with_headers(
     text: str, own: Path | None, label: str, folders: list[Path], pasted: set[Path | None]
 ) -> str:
+    """Paste each header once. One inside an #if may not be compiled, so it is pasted again."""
+
     def paste(found: re.Match[str]) -> str:
         places = [folder / found[2] for folder in ([own.parent] if own else []) + folders]
         header = next((place.resolve() for place in places if place.is_file()), None)
@@ -86,9 +91,12 @@ def _with_headers(
             return found[0]
         if header in pasted:
             return ""
-        name, line = f"{len(pasted)}/{header.name}", text.count("\n", 0, found.start()) + 1
-        inner = _with_headers(_read_file(header), header, name, folders, pasted)
-        return f'#line 1 "{name}"\n{inner}\n#line {line} "{label}"\n'
+        before, name = text[: found.start()], f"HEADER_{zlib.crc32(bytes(header))}"
+        in_if = len(IF.findall(before)) > len(ENDIF.findall(before))
+        seen, line = pasted.copy() if in_if else pasted, before.count("\n") + 1
+        inner = _with_headers(_read_file(header), header, name, folders, seen)
+        start = f'#ifndef {name}\n#define {name}\n#line 1 "{name}"'
+        return f'{start}\n{inner}\n#endif\n#line {line} "{label}"\n'
 
     pasted.add(own)
     return INCLUDE.sub(paste, text)

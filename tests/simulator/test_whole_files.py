@@ -72,6 +72,19 @@ def test_only_the_kernel_that_needs_a_gpu_says_so():
         simulate(PROGRAMS / "modern.cu", "dither", 1, 1, ())
 
 
+@pytest.mark.parametrize("options", [[], ["-DFAST"]])
+def test_a_header_that_both_arms_of_an_if_need_is_compiled_once(options, tmp_path):
+    for name, text in {
+        "both.h": '#include "fast.h"\n__device__ int two() { return 2; }',
+        "fast.h": '#ifndef FAST_H\n#define FAST_H\n#include "both.h"\n#endif',
+        "k.cu": '#ifdef FAST\n#include "fast.h"\n#else\n#include "both.h"\n#endif\n'
+        '#include "both.h"\n__global__ void k(int* y) { y[1] = two(); }',
+    }.items():
+        (tmp_path / name).write_text(text)
+    with pytest.raises(KernelError, match=r"(?s)writes y\[1\].*line 7: __global__"):
+        simulate(tmp_path / "k.cu", "k", 1, 1, (np.zeros(1, np.int32),), options=options)
+
+
 def test_a_header_that_was_not_read_is_named():
     with pytest.raises(KernelError, match=r"(?s)compile: .*timer\.h.*path"):
         simulate((PROGRAMS / "modern.cu").read_text("utf-8"), "ops::block_max<float>", 1, 1, ())
