@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from convlab_sim import arguments
+from convlab_sim.arguments import bind, bind_constants
 from convlab_sim.arrays import Array, Storage
 from convlab_sim.buffers import Buffer, as_bytes, buffers_in, write_back
 from convlab_sim.clocks import Clocks
@@ -104,11 +104,13 @@ class Launch:
         options: Options = (),
     ) -> None:
         self.name, self.shape = name, check_shape(grid, block, shared_mem)
-        self.program = program = load_program(read(source, options), name, self.translator)
+        text = read(source, options)
+        self.program = program = load_program(text, name, self.translator)
         check_resources(program, self.shape)
-        self.values = arguments.bind(program.parameters, args)
+        self.values = bind(program.parameters, args)
         _check_size(program.local_bytes, MAX_LOCAL_BYTES, "bytes of local arrays in a thread")
-        self.constants = arguments.bind_constants(program, constants)
+        unoptimised = load_program(text, name, Translator) if constants else program  # has them all
+        self.constants = bind_constants(unoptimised, constants)
         self.buffers = buffers_in(self.values)
         self.blocks, threads = math.prod(self.shape.grid), math.prod(self.shape.block)
         self.slots = threads + -threads % WARP

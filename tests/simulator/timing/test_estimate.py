@@ -94,3 +94,11 @@ def test_a_warp_counts_with_one_atomic():
         for name, dtype in [("int", "i4"), ("float", "f4")]
     )
     assert real["atomics"] == pytest.approx(32 * whole["atomics"])
+
+
+def test_constants_that_the_optimiser_drops_may_still_be_given():
+    source = "__constant__ float w[3]; __global__ void k(float* y) { float unused = w[0]; *y = 1; }"
+    launch, w = (source, "k", 1, 1, (np.zeros(1, "f4"),)), np.ones(3, "f4")
+    assert estimate(*launch, constants={"w": w}).microseconds == estimate(*launch).microseconds
+    with pytest.raises(KernelError, match="called 'v'"):
+        estimate(*launch, constants={"v": w})
