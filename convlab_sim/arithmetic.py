@@ -29,7 +29,8 @@ def divide(a: Value, b: Value) -> Value:
     return quotient + ((quotient * b != a) & ((a ^ b) < 0))
 
 
-def select(condition: Value, a: Value, b: Value) -> Value:
+def select(a: Value, b: Value, condition: Value) -> Value:
+    """Return `a if condition else b`, for each thread."""
     chosen: Value = np.where(condition, a, b)
     return chosen[()]
 

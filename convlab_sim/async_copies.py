@@ -23,7 +23,7 @@ def cp_async(
     if size.ndim or size not in {"ca": (4, 8, 16), "cg": (16,)}[cache]:
         raise Fault("compile", "cp.async.cg copies 16 bytes, and cp.async.ca 4, 8 or 16.")
     if wanted is not None and wanted.dtype == bool:  # a flag that says to ignore the source
-        wanted = select(wanted, 0, size)
+        wanted = select(0, size, wanted)
     start(machine, to, source, size, size if wanted is None else wanted)
 
 

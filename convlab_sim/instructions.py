@@ -17,7 +17,7 @@ from convlab_sim.hopper import wgmma
 from convlab_sim.ir import FARTHEST, LOCAL, Names, Operand, Reader, Subscripts, Type, Value
 from convlab_sim.machine import RETURNED, Machine, Registers, Step
 from convlab_sim.memory import NEVER_WRITTEN
-from convlab_sim.unwritten import Unwritten, carry, marked, origins_of, plain
+from convlab_sim.unwritten import Unwritten, carry, origins_of, plain
 
 OPERATORS = BINARY | COMPARISONS | DIVISIONS
 ACCESSES = {"llvm.memcpy": ["store", "load"], "llvm.memset": ["store"], "sim.atomic": ["atomic"]}
@@ -58,17 +58,19 @@ class Instructions:
             operation += " " + reader.take()
         if function := OPERATORS.get(operation):
             left = reader.operand()
-            a, b = self.key(left), self.key(reader.operand(left.type))
+            right = reader.operand(left.type)
             if operation in COMPARISONS:
-                self.compared[out] = a, b
-            return (_division if operation in DIVISIONS else _binary)(out, function, a, b)
+                self.compared[out] = self.key(left), self.key(right)
+            step = self.apply(out, function, left, right)
+            return _division(step, self.key(right)) if operation in DIVISIONS else step
         if operation in CASTS:
             value, dtype = reader.operand(), reader.type().dtype
             return self.apply(out, conversion(operation, value.type.dtype, dtype), value)
         if operation == "fneg":
             return self.apply(out, np.negative, reader.operand())
         if operation == "select":
-            return _select(out, *(self.key(reader.operand()) for _ in range(3)))
+            condition = reader.operand()
+            return self.apply(out, select, reader.operand(), reader.operand(), condition)
         if operation == "extractvalue":
             index = int(text.split()[-1])
             return self.apply(out, lambda fields: fields[index], reader.operand())
@@ -94,16 +96,14 @@ class Instructions:
         self.constants[key] = operand.constant
         return key
 
-    def apply(
-        self, out: str, function: Callable[..., Value], *operands: Operand, steps: int = 1
-    ) -> Step:
+    def apply(self, out: str, function: Callable[..., Value], *operands: Operand) -> Step:
+        """Make the step that computes a pure function of some operands."""
         keys = [self.key(operand) for operand in operands]
 
         def step(machine: Machine, registers: Registers) -> None:
             values = [registers[key] for key in keys]
             sound = Unwritten not in map(type, values)
             registers[out] = function(*values) if sound else carry(function, *values)
-            machine.steps += steps
 
         return step
 
@@ -242,7 +242,7 @@ class Instructions:
         if name == "sim.bits":
             return self.apply(out, lambda value: value.view(result.dtype), *operands)
         if name.startswith("sim.") and (math := MATH.get(name[4:])):
-            return self.apply(out, lambda *v: math(*v).astype(result.dtype), *operands, steps=10)
+            return self.apply(out, lambda *v: math(*v).astype(result.dtype), *operands)
 
         def defined(machine: Machine, registers: Registers) -> Iterator[Fault]:
             arguments = [registers[key] for key in keys]
@@ -278,38 +278,16 @@ def _finish(task: Any, registers: Registers, out: str) -> Iterator[Fault]:
     registers[out] = yield from task
 
 
-def _binary(out: str, function: Callable[..., Value], a: str, b: str) -> Step:
-    def step(machine: Machine, registers: Registers) -> None:
-        x, y = registers[a], registers[b]
-        sound = type(x) is not Unwritten and type(y) is not Unwritten
-        registers[out] = function(x, y) if sound else carry(function, x, y)
-
-    return step
-
-
-def _select(out: str, *keys: str) -> Step:
-    """Only the value that is chosen can make the result unwritten."""
+def _division(divide: Step, key: str) -> Step:
+    """Refuse a zero in the register `key`, and then divide."""
 
     def step(machine: Machine, registers: Registers) -> None:
-        condition, a, b = values = [registers[key] for key in keys]
-        registers[out] = select(*map(plain, values))
-        if Unwritten in map(type, values):
-            origins = select(plain(condition), origins_of(a), origins_of(b))
-            registers[out] = marked(registers[out], np.maximum(origins, origins_of(condition)))
-        machine.steps += 1
-
-    return step
-
-
-def _division(out: str, function: Callable[..., Value], a: str, b: str) -> Step:
-    def step(machine: Machine, registers: Registers) -> None:
-        x, y, mask = registers[a], registers[b], machine.mask
+        y, mask = registers[key], machine.mask
         divisor = np.where(y.origins, 1, y.value) if type(y) is Unwritten else y
         if not (mask.pick(divisor).all() if divisor.ndim else divisor):
             thread = mask.threads[(mask.pick(divisor) == 0).argmax()]
             raise Fault("unsupported", "divides an integer by zero, which has no result.", thread)
-        machine.steps += 20 if plain(x).ndim else 2
-        sound = type(x) is not Unwritten and divisor is y
-        registers[out] = function(x, y) if sound else carry(function, x, y)
+        machine.steps += 20
+        divide(machine, registers)
 
     return step

@@ -1,9 +1,13 @@
 """Inline PTX: the table of its instructions, and how an asm statement is read and run.
 
-To add an instruction, put its name's pattern and a function in INSTRUCTIONS. The function gets the
-machine, each operand's value, and the pattern's named groups. "{a, b}" gives a list, and "[a + 16]"
-gives a pointer to a parameter that is annotated as an Address. What the function returns goes to
-the operand that is annotated as a Result. If threads may have to wait, it is a generator.
+To add an instruction, put its name's pattern and a function in INSTRUCTIONS.
+
+For arithmetic, that is a function of the source operands, such as `lambda a, b: a ^ b`.
+
+Any other takes `machine` first, then every operand's value, and the pattern's named groups.
+"{a, b}" gives a list, and "[a + 16]" gives a pointer to a parameter that is annotated as an
+Address. What the function returns goes to the operand that is annotated as a Result. If threads
+may have to wait, it is a generator.
 """
 
 import operator
@@ -38,15 +42,15 @@ MATRICES = r"(?=.*(?P<transposed>trans)|)[.\w]*\.x(?P<count>[124])\.[.:\w]*b16"
 MMA = r"mma.sync.aligned.m16n8k(?P<K>{}).row.col.(?P<d>{sums}).(?P<type>{}).(?P=type).(?P<c>{sums})"
 WGMMA = r"wgmma.mma_async.sync.aligned.m64n(?P<N>\d+)k{}.(?P<d>{sums}).(?P<type>{}).(?P=type)"
 
-ARITHMETIC: dict[str, Callable[..., Value]] = {  # of all the operands but the first
+INSTRUCTIONS: dict[str, Callable[..., Any]] = {
+    # Arithmetic
     r"mov.[bsuf](32|64)|cvta.to.global.u64": lambda value: value,
     r"cvt.u32.u64": lambda value: value.astype(np.int32),
     r"cvt.rna.tf32.f32": lambda value: value.view(np.int32) + 0x1000 & -0x2000,
     r"setp.ne.[bsu]32": operator.ne,
     r"setp.eq.[bsu]32": operator.eq,
-    r"selp.[bsu]32": lambda a, b, chosen: select(chosen, a, b),
-}
-INSTRUCTIONS: dict[str, Callable[..., Any]] = {
+    r"selp.[bsu]32": select,
+    # Addresses and lanes
     r"cvta.to.shared.u64": shared_address,
     r"elect.sync": warps.elect,
     # Tensor cores
@@ -159,20 +163,22 @@ def _parse(text: str) -> Statement:
 
 def _instruction(name: str, operands: list[str]) -> Callable[[AsmRegisters], Any]:
     """Return the function that runs an instruction on these operands."""
-    for pattern, known in (ARITHMETIC | INSTRUCTIONS).items():
+    for pattern, known in INSTRUCTIONS.items():
         if found := re.fullmatch(pattern, name):
-            function = partial(known, **found.groupdict())
+            function = partial(known, **found.groupdict()) if found.groupdict() else known
             break
     else:
         raise unsupported(f"{name} in inline PTX")
+    first, *others = signature(function).parameters.values()
+    is_arithmetic = first.name not in ("machine", "self")
     try:
-        signature(function).bind(*(operands[1:] if pattern in ARITHMETIC else [None, *operands]))
+        signature(function).bind(*(operands[1:] if is_arithmetic else [None, *operands]))
     except TypeError:
         raise Fault("compile", f"{name} has the wrong number of operands.") from None
-    if pattern in ARITHMETIC:
+    if is_arithmetic:
         return lambda registers: carry(function, *(registers[each] for each in operands[1:]))
 
-    _, *kinds = (each.annotation for each in signature(function).parameters.values())
+    kinds = [each.annotation for each in others]
     for kind, text in zip(kinds, operands, strict=False):
         if (kind is Address) != text.startswith("["):
             raise Fault("compile", f"{name} needs brackets round each address, and nothing else.")

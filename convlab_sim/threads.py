@@ -6,9 +6,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
-from convlab_sim.unwritten import Unwritten, marked, marked_bytes, origins_of, plain, plain_bytes
+from convlab_sim.unwritten import Unwritten, carry, marked_bytes, plain, plain_bytes
 
 WARP, WARPGROUP = 32, 128
 Dim3: TypeAlias = tuple[int, int, int]
@@ -88,8 +89,7 @@ class Mask:
         if isinstance(new, tuple):
             return tuple(map(self.merge, new, old))
         if type(new) is Unwritten or type(old) is Unwritten:
-            origins = self.merge(origins_of(new), origins_of(old))
-            return marked(self.merge(plain(new), plain(old)), origins)
+            return carry(select, new, old, self.flags)
         return np.where(self.flags, new, old)
 
     def to_bytes(self, value: Value) -> Value:

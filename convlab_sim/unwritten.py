@@ -13,6 +13,7 @@ from functools import reduce
 
 import numpy as np
 
+from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault, SourceLine
 from convlab_sim.ir import Value
 
@@ -43,8 +44,11 @@ def marked(value: Value, origins: Value) -> Value:
 
 
 def carry(function: Callable[..., Value], *operands: Value) -> Value:
-    """Apply arithmetic, whose result is unwritten wherever an operand is."""
-    return marked(function(*map(plain, operands)), reduce(np.maximum, map(origins_of, operands)))
+    """Apply arithmetic, whose result is unwritten wherever an operand that it uses is."""
+    values, origins = list(map(plain, operands)), list(map(origins_of, operands))
+    if function is select:
+        origins[:2] = [select(origins[0], origins[1], values[2])]
+    return marked(function(*values), reduce(np.maximum, origins))
 
 
 def marked_bytes(data: Value, origins: Value) -> Value:

@@ -27,6 +27,14 @@ def case(name, body, expected, grid=1, block=64, above="", shared_mem=0):
 CASES = [
     case("early return", f"{INDEX} if (i >= 480) return; y[i] = 2 * x[i];", 2 * FLAT, 8),
     case(
+        "arithmetic in PTX, whose other choice is unset",
+        """int t = threadIdx.x, unset, chosen;
+        asm("{ .reg .pred p; setp.ne.b32 p, %1, 64; selp.b32 %0, %1, %2, p; }"
+            : "=r"(chosen) : "r"(t), "r"(unset));
+        y[t] = chosen;""",
+        T,
+    ),
+    case(
         "grid-stride loop",
         f"{INDEX} for (size_t j = i; j < 480; j += gridDim.x * blockDim.x) y[j] = -x[j];",
         -FLAT,
