@@ -13,7 +13,12 @@ import convlab
 
 OPERANDS = "x", "w", "got", "bias", "dy"
 SETTINGS = "stride", "padding", "dilation", "groups", "output_padding"
-NAMES = "layout", "filter_layout", "padding_mode", "of"
+NAMES = {
+    "layout": "of X and GOT, such as NCHW, NHWC or NCL",
+    "filter_layout": "of W, such as KCRS or RSCK",
+    "padding_mode": "zeros, reflect, replicate or circular",
+    "of": "what GOT is: forward, transposed, backward_data or backward_filter",
+}
 
 
 def add_commands(commands: Any) -> None:
@@ -29,8 +34,8 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--dy", type=Path, metavar="FILE", help="for a gradient")
     for name in SETTINGS:
         parser.add_argument(f"--{name.replace('_', '-')}", type=_setting, help="as in conv2d")
-    for name in NAMES:
-        parser.add_argument(f"--{name.replace('_', '-')}", help="as in convlab.diagnose")
+    for name, meaning in NAMES.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", help=meaning)
     parser.add_argument("--flip", action="store_true", help="you meant a true convolution")
     parser.add_argument("--dtype", help="of each raw file that has none of its own")
     for name in OPERANDS:

@@ -65,7 +65,7 @@ def _in_values(case: Case, wrong: Array, tolerance: Tolerance) -> Iterator[str]:
     elif tolerance.fits(np.sort(got), np.sort(right), scale.max()).all():
         yield "The right values are all there, in another order."
     elif (share := np.linalg.norm(got - right) / np.linalg.norm(right - zero)) < 0.3:
-        yield f"They are close: the errors are about 1/{1 / share:.0f} of the values."
+        yield f"The errors are about 1/{1 / share:.0f} of the values."
 
 
 def _in_places(case: Case, flat: Array) -> Iterator[str]:

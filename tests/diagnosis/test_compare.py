@@ -23,8 +23,8 @@ WEIGHTS = {
 }
 
 
-def make_model(nodes, weights):
-    ends = [onnx.helper.make_tensor_value_info("x", 1, X.shape)]
+def make_model(nodes, weights, x=X):
+    ends = [onnx.helper.make_tensor_value_info("x", 1, x.shape)]
     ends.append(onnx.helper.make_tensor_value_info(nodes[-1].output[0], 1, None))
     tensors = [onnx.numpy_helper.from_array(array, name) for name, array in weights.items()]
     graph = onnx.helper.make_graph(nodes, "net", ends[:1], ends[1:], tensors)

@@ -7,6 +7,7 @@ error that the layer adds.
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -20,8 +21,8 @@ from convlab.diagnosis.files import Dump
 from convlab.diagnosis.porting import drift
 from convlab.diagnosis.porting.graph import Model, Node, Tensor, Values, in_type_of, since_last
 from convlab.diagnosis.porting.layer import diagnose_layer
-from convlab.diagnosis.porting.port import aligned, matched, outputs_in
-from convlab.diagnosis.porting.result import Comparison, Layer
+from convlab.diagnosis.porting.port import aligned, matched, outputs_in, readings
+from convlab.diagnosis.porting.result import UNSEEN, Comparison, Layer
 from convlab.diagnosis.result import Diagnosis
 from convlab.quantized import Quantized
 
@@ -66,7 +67,7 @@ def diagnose_model(model: Any, x: Any, got: Any) -> Diagnosis:
         raise ValueError(f"This model has {ops.count('Conv')} convolutions, not one. Use compare.")
     values = reference.run(read_input(x, reference), {})
     last = reference.names[[*reference.nodes][-1]]
-    (got,) = aligned({last: got}, values).values()
+    got = aligned({last: got}, values)[0][last]
     if isinstance(values[last], Quantized) and not isinstance(got, Quantized):
         got = in_type_of(got, values[last])
     if (found := diagnose_layer(reference, values, {}, last, got)) is not None:
@@ -91,7 +92,7 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
     given, unknown = _outputs(got, x, model.names)
     names = {model.names[name]: name for name in reversed(given)}  # the port's, by tensor
     plain = {t: plain[t] for t in model.nodes if t in plain and _is_real(plain[t])}
-    port = aligned({t: given[names[t]] for t in plain if t in names}, plain)
+    port, layouts = aligned({t: given[names[t]] for t in plain if t in names}, plain)
     port = _after_fused_activations(port, model.nodes, names)
     if not port:
         raise ValueError("None of the port's outputs holds real or quantized numbers.")
@@ -101,6 +102,9 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
         for tensor, value in port.items()
         if stored(value).shape == stored(plain[tensor]).shape
     }
+    last = [*plain][-1]
+    misnamed = _misnamed(model, port, unknown, last, plain[last])
+    on_data = set(plain)  # the other nodes work out shapes
     del plain
     expected = model.run(x, fed)
     layers = {
@@ -109,11 +113,12 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
             errors[tensor],
             drift.error(value, expected[tensor]),
             drift.precision(value),
-            [model.nodes[name].op for name in since_last(model.nodes, port, tensor)],
+            [model.nodes[t].op for t in since_last(model.nodes, port, tensor) if t in on_data],
         )
         for tensor, value in port.items()
     }
     remarks = dict.fromkeys(unknown, "is not compared: the model has no such name")
+    remarks |= {names[tensor]: remark for tensor, remark in layouts.items()}
     for name in given.keys() - {layer.name for layer in layers.values()}:
         if model.names[name] not in port:
             remarks[name] = "is not compared: the model has no real numbers or scale for it"
@@ -125,7 +130,25 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
             return Comparison((*layers.values(),), layer.name, found, remarks)
         if remark := _remark(layer, found, stored(value), stored(right), noise):
             remarks[layer.name] = remark
+    if misnamed:
+        raise ValueError(
+            f"{misnamed[0]!r} is no name of the model's, but has the size of its output, {last!r}, "
+            "which the port lacks. Rename it, or leave it out. The other outputs are right."
+        )
     return Comparison((*layers.values(),), None, None, remarks)
+
+
+def _misnamed(
+    model: Model, port: Values, unknown: dict[str, Any], last: str, output: Tensor
+) -> list[str]:
+    """The unknown names that may be meant for the model's output, if nothing else covers that."""
+    steps = {model.nodes[name].op for name in since_last(model.nodes, port, last)} - {*UNSEEN}
+    found = []
+    for name, value in unknown.items() if steps and last not in port else ():
+        with suppress(ValueError, TypeError):  # a file of another kind
+            if readings(name, value, output):
+                found.append(name)
+    return found
 
 
 def _remark(layer: Layer, found: Diagnosis | None, got: Array, right: Array, noise: float) -> str:
@@ -178,7 +201,7 @@ def _after_fused_activations(port: Values, nodes: dict[str, Node], names: dict[s
     return {name: moved[name] for name in nodes if name in moved}
 
 
-def _outputs(got: Any, x: Array, names: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
+def _outputs(got: Any, x: Array, names: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
     if not is_module(got) and not is_onnx(got):
         return matched(outputs_in(got), names)
     second = load(got)

@@ -4,12 +4,14 @@ import re
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from convlab.core.borders import PADDING_MODES, pad
 from convlab.core.errors import ShapeError
-from convlab.core.layouts import Shape
+from convlab.core.layouts import Array, Shape
 from convlab.diagnosis.arguments import real, stored
 from convlab.diagnosis.call import Call
 from convlab.diagnosis.epilogue import Epilogue
@@ -48,7 +50,9 @@ def diagnose_layer(
         is_convolution = node.op in CONVOLUTIONS and (start == name or start not in ported)
         with suppress(ShapeError):
             operands, call = (
-                _operands(nodes, values, node) if is_convolution else _unchanged(values[start])
+                _operands(nodes, values, ported, node)
+                if is_convolution
+                else _unchanged(values[start])
             )
             operands["got"] = _with_axes(got) if stored(got).ndim == 2 else got
             epilogue = _epilogue(values, steps, shape)
@@ -56,13 +60,21 @@ def diagnose_layer(
                 operands["w"] = node.settings["layer"]
                 operands, call, epilogue = with_layer(operands, call)
             diagnosis = first_verdict(operands, call, True, epilogue, noise, is_suspect=True)
-            if not is_convolution and re.search(r"\b[xw]\b", diagnosis.text):
-                note = f"Here x is the model's {stretch.label(start)}, and w is 1."
-                diagnosis = replace(diagnosis, _notes=(*diagnosis._notes, note))
+            if not is_convolution:
+                diagnosis = _without_advice(diagnosis, stretch.label(start))
             found.append(diagnosis)
             if diagnosis.verdict != "unexplained":
                 return found[-1]
     return found[0] if found else None
+
+
+def _without_advice(diagnosis: Diagnosis, label: str) -> Diagnosis:
+    """Keep only what is wrong with the values. The rest is about a filter that is not there."""
+    facts = (replace(each, text=each.text.splitlines()[0]) for each in diagnosis.explanations)
+    diagnosis = replace(diagnosis, explanations=(*facts,), probe=None, _notes=())
+    if re.search(r"\b[xw]\b|\*1 =", diagnosis.text):
+        return replace(diagnosis, _notes=(f"Here x is the model's {label}, and w is 1.",))
+    return diagnosis
 
 
 def _chains(
@@ -108,7 +120,9 @@ def _epilogue(values: Values, steps: list[tuple[Node, str]], shape: Shape) -> Ep
     return epilogue
 
 
-def _operands(nodes: dict[str, Node], values: Values, node: Node) -> tuple[dict[str, Any], Call]:
+def _operands(
+    nodes: dict[str, Node], values: Values, ported: Container[str], node: Node
+) -> tuple[dict[str, Any], Call]:
     operands: dict[str, Any] = {}
     for role, name in zip(("x", "w", "bias"), node.inputs, strict=False):
         if name in nodes and nodes[name].op == "DequantizeLinear":
@@ -116,13 +130,29 @@ def _operands(nodes: dict[str, Node], values: Values, node: Node) -> tuple[dict[
         if name:
             operands[role] = values[name]
     if node.op == "Conv":
-        return operands, Call(
-            **{key: value for key, value in node.settings.items() if key != "layer"}
-        )
+        call = Call(**{key: value for key, value in node.settings.items() if key != "layer"})
+        before = nodes.get(node.inputs[0])
+        is_padded = before and before.op.lower() == "pad" and node.inputs[0] not in ported
+        if before and is_padded and call.of == "forward" and not np.any(call.padding != 0):
+            x = real(values[before.inputs[0]])
+            if border := _border(x, real(operands["x"])):
+                return operands | {"x": x}, call._replace(padding=border[0], padding_mode=border[1])
+        return operands, call
     if stored(operands["x"]).ndim != 2:
         raise ShapeError("A matrix product of more axes is not a 1x1 convolution of pixels.")
     operands |= {name: _with_axes(operands[name]) for name in "xw"}
     return operands, Call(filter_layout="CKRS" if node.settings.get("transposed") else "KCRS")
+
+
+def _border(x: Array, padded: Array) -> tuple[list[tuple[int, int]], str] | None:
+    """The padding and its mode that give `padded`. A causal or mirrored one is a step of its own
+    in a model, and a setting of the convolution in `diagnose`."""
+    extra = np.subtract(padded.shape, x.shape)[2:].tolist()
+    splits = ([(a, n - a) for a in sorted({0, n // 2, (n + 1) // 2, n})] for n in extra)
+    for *sides, mode in product(*splits, PADDING_MODES) if min(extra) >= 0 else ():
+        if np.array_equal(pad(x, [(0, 0), (0, 0), *sides], mode), padded):
+            return sides, mode
+    return None
 
 
 def _unchanged(value: Tensor) -> tuple[dict[str, Any], Call]:

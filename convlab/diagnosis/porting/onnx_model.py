@@ -86,6 +86,12 @@ class OnnxModel:
         x = real(x) if dtype.kind == "f" else stored(x)
         if dtype.kind != "f" and not np.array_equal(x, x.astype(dtype)):
             raise ValueError(f"The model's input is {dtype}, which cannot hold the values of x.")
+        sizes = [dim.dim_value or dim.dim_param or "?" for dim in self.input_type.shape.dim]
+        fixed = [
+            (size, own) for size, own in zip(sizes, x.shape, strict=False) if type(size) is int
+        ]
+        if sizes and (len(sizes) != x.ndim or any(size != own for size, own in fixed)):
+            raise ValueError(f"x has shape {x.shape}, and the model takes {(*sizes,)}.")
         given, graph = {self.input: x.astype(dtype)}, self.model.graph
         values = (
             self._constants | given | self._run(graph.node, given | {**port}, graph.initializer)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from difflib import get_close_matches
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,11 @@ from convlab.diagnosis import files
 from convlab.diagnosis.arguments import opened, real, stored
 from convlab.diagnosis.files import Dump
 from convlab.diagnosis.permutations import BLOCKS
+from convlab.diagnosis.porting.drift import MOST_DRIFT
 from convlab.diagnosis.porting.graph import Tensor, Values
 from convlab.quantized import Quantized
+
+FAR_NEARER = 3
 
 
 def outputs_in(got: Any) -> dict[str, Any]:
@@ -29,6 +33,8 @@ def outputs_in(got: Any) -> dict[str, Any]:
         )
     path = Path(got).expanduser()
     if not path.is_dir():
+        if not path.exists():
+            raise FileNotFoundError(f"There is no file or folder {path}.")
         if path.suffix.lower() not in files.ARCHIVES:
             raise ValueError(f"{path} is not a folder, an .npz, a .safetensors or an .onnx file.")
         return files.read_archive(path)
@@ -41,8 +47,8 @@ def outputs_in(got: Any) -> dict[str, Any]:
     }
 
 
-def matched(given: dict[str, Any], names: dict[str, str]) -> tuple[dict[str, Any], list[str]]:
-    """The port's outputs under the model's names, and the port's other names.
+def matched(given: dict[str, Any], names: dict[str, str]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The port's outputs under the model's names, and those whose names match none.
 
     A file's name cannot hold every letter, so any run of punctuation matches any other.
     """
@@ -53,47 +59,74 @@ def matched(given: dict[str, Any], names: dict[str, str]) -> tuple[dict[str, Any
     counts = Counter(map(key, names))
     by_key = {key(name): name for name in names if counts[key(name)] == 1}
     own = {name: name if name in names else by_key.get(key(name)) for name in given}
+    if not given:
+        raise ValueError("The port has no outputs: its folder, file or dict is empty.")
     if not any(own.values()):
-        near = get_close_matches(str(next(iter(given), "")), names, 3, 0)
+        near = get_close_matches(str(next(iter(given))), names, 3, 0)
         raise ValueError(
             f"None of the port's {len(given)} names is a tensor or a module of the model, whose "
             f"names are like {', '.join(map(repr, near))}."
         )
-    unknown = [str(name) for name, ours in own.items() if not ours]
+    unknown = {str(name): given[name] for name, ours in own.items() if not ours}
     return {ours: given[name] for name, ours in own.items() if ours}, unknown
 
 
-def aligned(port: dict[str, Any], expected: Values) -> Values:
-    """Each of the port's tensors in the layout of the model's, if it has as many values.
+def aligned(port: dict[str, Any], expected: Values) -> tuple[Values, dict[str, str]]:
+    """Each of the port's tensors in the model's layout, and a remark on any that stands out.
 
-    A shape may fit several layouts, as a flat buffer's does. The port then has one for all such
-    tensors: whichever puts the first of them nearest to the model's.
+    A shape may fit several layouts, as a flat buffer's does. The first tensor that tells them apart
+    settles it for the others that fit the same ones. But a port may convert on the way. It has if
+    another layout is far nearer, and the next tensor is right or the model ends there.
     """
+    distances = {name: _distances(name, given, expected[name]) for name, given in port.items()}
+    least = [min(each.values(), default=inf) for each in distances.values()]
+    output = [*expected][-1]
+    following = dict(zip(port, [*least[1:], inf], strict=False)) | {output: 0.0}
     found: Values = {}
-    chosen: dict[tuple[str, ...], str] = {}
-    for name, given in port.items():
-        like = expected[name]
-        value, right = opened(name, given), real(like)
-        readings = {}
-        for kind, each in _typed(name, value, like).items():
-            for layout, array in _layouts(stored(each), right.shape).items():
-                is_quantized = isinstance(each, Quantized)
-                readings[f"{kind} {layout}"] = (
-                    replace(each, values=array) if is_quantized else array
-                )
-        if len(readings) > 1 and (*readings,) not in chosen:
-            distances = [np.linalg.norm(real(each) - right) for each in readings.values()]
-            chosen[(*readings,)] = [*readings][np.nan_to_num(distances, nan=np.inf).argmin()]
-        if readings:
-            found[name] = readings[chosen.get((*readings,), next(iter(readings)))]
-        else:
-            found[name] = _channels_first(next(iter(_typed(name, value, like).values())), right)
+    settled: dict[tuple[str, ...], str] = {}
+    remarks = {}
+    for name, distance in distances.items():
+        if not distance:
+            found[name] = _of_wrong_size(name, port[name], expected[name])
+            continue
+        chosen = min(distance, key=distance.__getitem__)
+        usual = settled.get((*distance,), chosen)
+        if FAR_NEARER * distance[chosen] >= distance[usual] or following[name] > MOST_DRIFT:
+            chosen = usual
+        elif name == output:
+            remarks[name] = f"is read as {chosen}, and earlier outputs as {usual}"
+        if [*distance.values()].count(distance[chosen]) == 1:
+            settled[(*distance,)] = chosen
+        found[name] = readings(name, port[name], expected[name])[chosen]
+    return found, remarks
+
+
+def readings(name: str, given: Any, like: Tensor) -> dict[str, Tensor]:
+    """A tensor of the port's with the shape of `like`, for each type and layout that fits."""
+    found = {}
+    for kind, each in _typed(name, opened(name, given), like).items():
+        for layout, array in _layouts(stored(each), stored(like).shape).items():
+            is_quantized = isinstance(each, Quantized)
+            found[f"{kind} {layout}".strip()] = (
+                replace(each, values=array) if is_quantized else array
+            )
     return found
 
 
-def _channels_first(value: Tensor, right: Array) -> Tensor:
+def _distances(name: str, given: Any, like: Tensor) -> dict[str, float]:
+    """How far each reading is from the model's values, as a share of those."""
+    right = real(like)
+    shares = {
+        how: np.linalg.norm(real(each) - right) / np.linalg.norm(right)
+        for how, each in readings(name, given, like).items()
+    }
+    return {how: float(share) if np.isfinite(share) else inf for how, share in shares.items()}
+
+
+def _of_wrong_size(name: str, given: Any, like: Tensor) -> Tensor:
     """A tensor of the wrong size shows its layout only by where its channels are."""
-    array = stored(value)
+    value = next(iter(_typed(name, opened(name, given), like).values()))
+    array, right = stored(value), stored(like)
     if array.ndim == right.ndim > 2 and array.shape[1] != right.shape[1] == array.shape[-1]:
         array = np.moveaxis(array, -1, 1)
     return replace(value, values=array) if isinstance(value, Quantized) else array
@@ -136,9 +169,9 @@ def _layouts(array: Array, shape: Shape) -> dict[str, Array]:
     def long(sizes: Shape) -> list[int]:
         return [length for length in sizes if length > 1]
 
-    is_flat = len(long(array.shape)) <= 2 < len(long(shape))
+    shaped = {layout: sizes for layout, sizes in stored.items() if long(sizes) == long(array.shape)}
+    is_flat = not shaped and len(long(array.shape)) <= 2  # a dump, or the lines of a text file
     return {
         layout: np.moveaxis(array.reshape(sizes), -1, 2).reshape(shape)
-        for layout, sizes in stored.items()
-        if is_flat or long(sizes) == long(array.shape)
+        for layout, sizes in (stored if is_flat else shaped).items()
     }

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from convlab.viz import Picture
 
 UNSEEN = "Input", "Identity", "QuantizeLinear", "DequantizeLinear", "Constant"
+WORDS = {"Clip": "activation", "Conv": "convolution"}  # each stands for several of ONNX's
 MOST_REMARKS = 5
 TOO_FEW_BITS = (
     "Its errors are spread as those of rounding are, but are larger than in the other layers. So "
@@ -32,7 +33,7 @@ class Layer(NamedTuple):
 
     @property
     def steps(self) -> list[str]:
-        return [op.replace("Clip", "activation") for op in self.operations if op not in UNSEEN]
+        return [WORDS.get(op, op) for op in self.operations if op not in UNSEEN]
 
     @property
     def convolutions(self) -> int:
@@ -77,7 +78,7 @@ class Comparison:
         text = f"The first wrong layer is {layer.name}, number {place + 1} of {len(self.layers)}."
         steps = layer.steps
         done = listed(steps or ["nothing"]) if len(steps) < 9 else f"{len(steps)} steps"
-        text += f" It {how}. Since the port's last output, the model does this: {done}."
+        text += f" It {how}. From the previous saved tensor to it, the model does: {done}."
         if layer.convolutions > 1 and not getattr(self.diagnosis, "explanations", ()):
             text += " Save the outputs between, too: most mistakes show only in one convolution."
         return text

@@ -2,13 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from itertools import permutations, product
+from statistics import NormalDist
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from convlab.core.layouts import Array
 from convlab.diagnosis.porting.graph import CONVOLUTIONS
 from convlab.diagnosis.porting.stretch import Stretch, WrongStep
 from convlab.diagnosis.words import number
+
+PLACES = np.linspace(-6, 6, 6001)
+NORMAL_CDF = np.array([NormalDist().cdf(x) for x in PLACES])  # NumPy has no erf
 
 
 def _sigmoid(x: Array) -> Array:
@@ -17,6 +22,11 @@ def _sigmoid(x: Array) -> Array:
 
 def _log_softmax(x: Array) -> Array:
     return x - np.logaddexp.reduce(x, 1, keepdims=True)
+
+
+def _nanmean(taps: Array, axis: int) -> Array:
+    """As NumPy's, without its warning about a window that holds only padding."""
+    return np.nansum(taps, axis) / np.sum(~np.isnan(taps), axis, np.float32)
 
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -31,7 +41,10 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "a tanh": np.tanh,
     "a SiLU (swish)": lambda x: x * _sigmoid(x),
     "a hard swish": lambda x: x * (x + 3).clip(0, 6) / 6,
-    "a GELU": lambda x: x * _sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x * x * x)),
+    "the exact GELU": lambda x: x * np.interp(x, PLACES, NORMAL_CDF),
+    "a GELU in its tanh form": lambda x: (
+        x * _sigmoid(np.sqrt(8 / np.pi) * (x + 0.044715 * x * x * x))
+    ),
     "an ELU": lambda x: np.where(x > 0, x, np.expm1(x)),
 }
 AFTER_SCORES: dict[str, Callable[[Array], Array]] = {
@@ -43,7 +56,7 @@ AFTER_SCORES: dict[str, Callable[[Array], Array]] = {
 POOLINGS: dict[str, tuple[float, Callable[..., Array]]] = {
     "the maximum": (-np.inf, np.max),
     "the maximum with zeros as padding": (0, np.max),
-    "the average of what is inside the image": (np.nan, np.nanmean),
+    "the average of what is inside the image": (np.nan, _nanmean),
     "the average with zeros as padding": (0, np.mean),
     "the minimum": (np.inf, np.min),
     "the sum": (0, np.sum),
@@ -58,13 +71,18 @@ ACTIVATION_OPS = "clip", "leakyrelu", "sigmoid", "hardsigmoid", "hardswish", "si
 
 
 def _activated(stretch: Stretch, name: str) -> str:
-    """The tensor that this step is an activation of, if any. ONNX has SiLU as x * sigmoid(x)."""
-    op, inputs, _ = stretch.nodes[name]
+    """The tensor that this step is an activation of, if any.
+
+    ONNX may spell one out, as x * sigmoid(x) for SiLU. That is recognised by its values.
+    """
+    (op, inputs, _), y = stretch.nodes[name], stretch[name]
     if op.lower().replace("_", "") in ACTIVATION_OPS:
         return inputs[0]
-    for x, gate in permutations(inputs) if op.lower() == "mul" and len(inputs) == 2 else ():
-        if gate in stretch.nodes and _activated(stretch, gate) == x:
-            return x
+    some = np.s_[:: y.size // 1000 + 1]
+    for source in stretch.earlier(name, y.shape) if op.lower() in ("mul", "div") else ():
+        results = (function(stretch[source].ravel()[some]) for function in ACTIVATIONS.values())
+        if any(np.allclose(each, y.ravel()[some], 0, abs(y).max() / 1000) for each in results):
+            return source
     return ""
 
 
@@ -80,8 +98,9 @@ def of_activation(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         for a, b in permutations(before.inputs):
             y = stretch.redo(name, {source: stretch[a]}) + stretch[b]
             yield WrongStep(y, "activation", what, "Add the shortcut first.")
-    if stretch.nodes[name].op == "Clip":
-        (slope,), y = stretch.fit(name, [np.minimum(x, 0)])
+    if stretch.nodes[name].op.lower().replace("_", "") in ("clip", "leakyrelu") and x.min() < 0:
+        _, y = stretch.fit(name, [np.minimum(x, 0)])
+        slope = y.flat[x.argmin()] / x.min()
         what = f"The activation is a leaky ReLU, with a slope of {number(slope, 3)}."
         yield WrongStep(y, "activation", what, fix)
     low, high = stretch.got.min(), stretch.got.max()
@@ -147,17 +166,20 @@ def of_shortcut(stretch: Stretch, name: str) -> Iterator[WrongStep]:
 def of_pooling(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     node, right = stretch.nodes[name], stretch[name]
     is_pooling = "pool" in node.op.lower() or node.op.lower().endswith("mean")
-    if not is_pooling or (x := stretch[node.inputs[0]]).ndim != 4:
+    if not is_pooling or (x := stretch[node.inputs[0]]).ndim not in (3, 4):
         return
     fix = f"Pool as the model's {node.op} does."
     if right.size == x.shape[0] * x.shape[1]:
-        yield from _of_global_pooling(stretch, name, x, fix)
+        yield from _of_global_pooling(stretch, name, x if x.ndim == 4 else x[:, :, None], fix)
         return
     stride, counts = round(x.shape[2] / right.shape[2]), {right.shape[2:], stretch.got.shape[2:]}
+    sizes = dict.fromkeys((3, 2, 1, min(max(stride, 1), 8)))
     tried = {
         (kind, size, before, count): _pooled(x, kind, size, stride, before, count)
-        for size, before, count, kind in product((3, 2, 1), (1, 0), counts, POOLINGS)
-        if before < size and len(count) == 2 and min(np.subtract(count, right.shape[2:])) > -3
+        for size, before, count, kind in product(sizes, (1, 0), counts, POOLINGS)
+        if before < size
+        and len(count) == x.ndim - 2
+        and min(np.subtract(count, right.shape[2:])) > -3
     }
     like_the_model = (
         s for s, y in tried.items() if y.shape == right.shape and np.allclose(y, right)
@@ -181,8 +203,9 @@ def _pooled(x: Array, kind: str, size: int, stride: int, before: int, count: Arr
         (before, max(0, stride * n + size - m)) for n, m in zip(count, x.shape[2:], strict=True)
     ]
     padded = np.pad(x, [(0, 0), (0, 0), *sides], constant_values=fill)
-    taps = (padded[:, :, r::stride, s::stride] for r, s in np.ndindex(size, size))
-    return reduce([each[:, :, : count[0], : count[1]] for each in taps], axis=0)
+    windows = sliding_window_view(padded, (size,) * len(count), tuple(range(2, x.ndim)))
+    taken = windows[:, :, *(np.s_[: n * stride : stride] for n in count)]
+    return reduce([taken[..., *tap] for tap in np.ndindex(taken.shape[x.ndim :])], axis=0)
 
 
 def _of_global_pooling(stretch: Stretch, name: str, x: Array, fix: str) -> Iterator[WrongStep]:
