@@ -17,8 +17,9 @@ WORDS = {"Clip": "activation", "Conv": "convolution"}  # each stands for several
 MOST_REMARKS = 5
 TOO_FEW_BITS = (
     "Its errors are spread as those of rounding are, but are larger than in the other layers. So "
-    "this layer computes in too few bits, as with a running total in float16 or bfloat16.\n"
-    "Fix: Add the products in float32, whatever type x, w and the result are stored in."
+    "this layer computes in too few bits, as with a running total in float16 or bfloat16, or "
+    "values that are too small for float16.\n"
+    "Fix: Compute this layer in float32, and add its products in float32."
 )
 
 
