@@ -1,8 +1,8 @@
-"""Draw a case and its outputs: as text, and as grids with the wrong cells lit."""
+"""Show a case and its outputs: as text, or as HTML with the wrong cells of each array lit."""
 
 import re
 from collections.abc import Mapping
-from html import escape
+from functools import cache
 from types import FunctionType
 from typing import Any
 
@@ -14,12 +14,23 @@ from convlab.core.layouts import Array
 MOST_CHARACTERS = 600
 MOST_PRINTED, MOST_DRAWN = 120, 600  # values of an array. A larger one is shown by its shape
 DIGITS = 6  # significant ones, unless a difference needs more
+BACKTICKS = re.compile(r"`([^`\n]+)`")
 ROLES = {"w": "filter", "f": "filter", "bias": "filter", "yours": "wrong", "right": "output"}
 
 
-def prose(text: str) -> str:
-    """Text as HTML, with `backticks` as code."""
-    return re.sub(r"`([^`\n]+)`", r"<code>\1</code>", escape(text))
+def render(**values: Any) -> str:
+    """Fill result.html."""
+    return str(_template().render(values)).strip()
+
+
+@cache
+def _template() -> Any:
+    from jinja2 import Environment, PackageLoader  # only a notebook needs it
+
+    loader = PackageLoader(__package__, ".")
+    environment = Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    helpers = {"split_at_backticks": BACKTICKS.split, "text_and_grids": text_and_grids}
+    return environment.get_template("result.html", globals=helpers)
 
 
 def _compared(values: Mapping[str, Any]) -> tuple[Array, int]:
@@ -33,6 +44,8 @@ def _compared(values: Mapping[str, Any]) -> tuple[Array, int]:
 
 
 def as_text(values: Mapping[str, Any]) -> str:
+    """A line for each value, and under it a small array's numbers."""
+
     def line(name: str, value: object) -> str:
         if isinstance(value, np.ndarray) and value.ndim > 0:
             # Cases are made in float64, and a kernel's launch converts them.
@@ -49,34 +62,22 @@ def as_text(values: Mapping[str, Any]) -> str:
         return "\n".join(line(name, value) for name, value in values.items())
 
 
-def as_html(values: Mapping[str, Any]) -> str:
-    """Arrays as grids, and the rest as text. Where "yours" and "right" differ, both are lit.
+def text_and_grids(values: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    """Arrays as pictures, and the rest as text. Where "yours" and "right" differ, both are lit.
 
-    Each array is a picture of its own, so that on a phone they stack and do not shrink.
+    The pictures are separate, so that on a phone they stack and do not shrink.
     """
     wrong, digits = _compared(values)
     if wrong is not None:
         values = {"yours": as_numbers(values["yours"]), "right": values["right"]}
-    text = as_text({name: value for name, value in values.items() if not _is_grid(value)})
-    parts = [f'<pre style="white-space:pre-wrap;margin:0">{escape(text)}</pre>'] if text else []
+    pictures = []
     for name, array in values.items():
         if _is_grid(array):
             from convlab.viz import grids  # Matplotlib is slow to load, and a pass needs no picture
 
             lit, role = {} if wrong is None else {name: wrong}, ROLES.get(name, "input")
-            parts.append(
-                picture_html(grids({name: array}, roles=role, highlight=lit, digits=digits))
-            )
-    return f'<div style="display:flex;flex-wrap:wrap;gap:1em;margin:.5em 0">{"".join(parts)}</div>'
-
-
-def picture_html(picture: Any) -> str:
-    """One of `convlab.viz`'s pictures, as an image inside the result."""
-    data, metadata = picture._repr_mimebundle_()
-    source, width = f"data:image/png;base64,{data['image/png']}", metadata["image/png"]["width"]
-    alt = escape(data["text/plain"])
-    image = f'<img alt="{alt}" width="{width}" style="max-width:none" src="{source}">'
-    return f'<div style="max-width:100%;overflow-x:auto">{image}</div>'
+            pictures.append(grids({name: array}, roles=role, highlight=lit, digits=digits))
+    return as_text({name: v for name, v in values.items() if not _is_grid(v)}), pictures
 
 
 def _is_grid(value: object) -> bool:

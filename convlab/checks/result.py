@@ -3,13 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from html import escape
 from typing import Any
 
-from convlab.checks.display import as_html, as_text, picture_html, prose
+from convlab.checks.display import as_text, render
 
 VISIBLE_SEED = 0
-WRAPPED = "white-space:pre-wrap;overflow-wrap:anywhere"
 
 
 @dataclass(frozen=True)
@@ -154,33 +152,15 @@ class Result:
         return "\n".join(filter(None, [self.summary, self._advice, self._details]))
 
     def _repr_html_(self) -> str:
-        mark, colour = ("✓", "#009e73") if self.passed else ("✗", "#d55e00")
-        if not self.attempted:
-            mark, colour = "○", "#888"
-        parts = [f"<b>{mark} {escape(self.name)}: {prose(self._headline)}</b>"]
-        parts += [f" <code>{escape(mistake)}</code>" for mistake in self.mistakes]
-        for line in self._advice.splitlines():
-            parts.append(f'<div style="{WRAPPED};margin:.4em 0">{prose(line)}</div>')
-        if failure := self._failure:
-            if failure.case:
-                parts.append("<div>The smallest case that fails:</div>" + as_html(failure.case))
-            parts.append(as_html(failure.outputs))
-            if failure.picture and (picture := failure.picture()):
-                parts.append(picture_html(picture))
-            last = "\n".join([*self._hints[-1:], failure.fix]).strip()
-            parts.append(_folded([*self._hints[:-1], last] if last else []))
-        elif draw := self._score().picture:
-            parts.append(picture_html(draw()))
-        return (
-            f'<div style="border-left:4px solid {colour};padding:.3em .8em">{"".join(parts)}</div>'
+        failure, hints = self._failure, []
+        draw = failure.picture if failure else self._score().picture
+        if failure and (last := "\n".join([*self._hints[-1:], failure.fix]).strip()):
+            hints = [*self._hints[:-1], last]
+        return render(
+            result=self,
+            headline=self._headline,
+            advice=self._advice,
+            failure=failure,
+            picture=draw() if draw else None,
+            hints=hints,
         )
-
-
-def _folded(hints: Sequence[str]) -> str:
-    """Each hint is folded inside the one before, so they open in steps."""
-    html = ""
-    for number, hint in reversed(list(enumerate(hints, 1))):
-        title = f'<summary style="cursor:pointer">Hint {number} of {len(hints)}</summary>'
-        body = f'<div style="margin:.3em 1em;{WRAPPED}">{prose(hint)}</div>'
-        html = f"<details>{title}{body}{html}</details>"
-    return html
