@@ -47,7 +47,8 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
             ids = found.mistakes if found.mistakes == again.mistakes else found.kinds
             text = _told(found.reason, *cases[0])
             fix = "\n".join(filter(RIGHT_FORMULA.search, text.splitlines()))
-            return Cause(ids, RIGHT_FORMULA.sub(", which is wrong.", text), found.picture, fix)
+            picture = partial(found.picture, or_values=False)  # those are of another case
+            return Cause(ids, RIGHT_FORMULA.sub(", which is wrong.", text), picture, fix)
     return None
 
 

@@ -85,6 +85,12 @@ def test_the_smallest_failing_case_is_shown_with_a_picture_and_folded_hints():
     assert html.count("</details>" * html.count("<details>")) == 1 and "Hint 3 of" in html
 
 
+def test_only_the_values_of_the_case_that_is_shown_are_drawn():
+    result = convlab.check("output_map", lambda x, w: output_map(x, w)[:, :-1], seed=1)
+    assert "Measured from its results" in repr(result)
+    assert result._repr_html_().count("<img") == 4  # x, w, yours and right
+
+
 def test_require_raises_and_tells_the_case_only_for_the_visible_seed():
     assert convlab.check("output_map", output_map).require() is None
     with pytest.raises(CheckFailed, match="The smallest case that fails"):

@@ -61,11 +61,11 @@ class Examination:
         with np.errstate(all="ignore"):
             return self._rule(*arrays)
 
-    def picture(self) -> "Picture | None":
-        """The cells that one sum reads, beside the right ones. None if nothing was returned."""
+    def picture(self, *, or_values: bool = True) -> "Picture | None":
+        """The cells that one sum reads, beside the right ones. Failing that, a result's values."""
         from convlab.diagnosis.examination.picture import draw  # only now load the drawing code
 
-        return draw(self._nest, self._terms, self._sample)
+        return draw(self._nest, self._terms, self._sample if or_values else None)
 
     def __bool__(self) -> bool:
         return self.verdict == "correct"
