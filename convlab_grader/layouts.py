@@ -106,7 +106,7 @@ class Layouts:
             file.sender = Sender(BLACKBOARD, user, user, receipts.get(user, ()))
 
     def _hand_made(self, files: Sequence[File], wrappers: Collection[Place]) -> None:
-        """Read folders and files that people named. All the students are at one depth.
+        """Read folders and files that people named. The students should be at one depth.
 
         `wrappers` are the folders that hold a course system's download.
         """
@@ -122,6 +122,10 @@ class Layouts:
         work = [file for file in files if file.is_work]
         depth = self._depth([names[file] for file in work], _is_crowded(work))
         at_depth = {file: each[min(depth, len(each) - 1)] for file, each in names.items() if each}
+        for file, usual in at_depth.items():  # late/ann/p.ipynb may lie beside bo/p.ipynb
+            at_depth[file] = next((n for n in [usual, *names[file]] if self.is_known(n[0])), usual)
+            if at_depth[file] != usual:
+                file.owner_doubt = f"{'/'.join(file.place)} lies at another depth than the rest"
         senders = {name for file, (name, _) in at_depth.items() if file.is_work}
         for file, (name, end) in at_depth.items():
             is_in_folder = len(names[file]) > depth and end < len(file.place)

@@ -186,6 +186,19 @@ def test_the_names_inside_a_students_own_zip_make_nobody_a_sender(grade_files):
     assert result.outcomes == {"doejane": ("9", GRADED), "libo": ("2", GRADED)}
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["bo/p.ipynb", "cy/p.ipynb", "ann/p.ipynb", "late/ann/q.ipynb"],
+        ["Mon/bo/p.ipynb", "Tue/cy/p.ipynb", "Mon/ann/p.ipynb", "ann/q.ipynb"],
+    ],
+)
+def test_work_at_another_depth_is_not_passed_over(grade_files, names):
+    result = grade_files(scored(*names), roster="ann\nbo\ncy")
+    assert result.uploaded[1:] == [["ann", ""], ["bo", "1"], ["cy", "2"]]
+    assert result.outcomes["ann"] == ("4", "needs review") and len(result.rows) == 3
+
+
 def test_what_does_not_fit_the_stated_layout_needs_review(grade_files):
     files = scored("x-ann-7.ipynb", "x-ann-8.ipynb", "other.ipynb")
     assert grade_files(files, "--layout", "x-{student}-{id}").outcomes == {
