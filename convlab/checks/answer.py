@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any
 
 from convlab.checks.data import as_data, from_json, to_json
-from convlab.checks.limits import printing_little
+from convlab.checks.limits import capped_output
 from convlab.checks.packing import by_value
 
 
@@ -53,5 +53,5 @@ def respond(answer: object, request: bytes) -> str:
 
     Only requests are pickles, and they go from the teacher's side to the student's.
     """
-    with printing_little():
+    with capped_output():
         return to_json(pickle.loads(request)(answer))

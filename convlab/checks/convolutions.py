@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from convlab.checks.limits import limited, quietly
+from convlab.checks.limits import captured_output, limited
 from convlab.checks.raising import CAUGHT
 from convlab.checks.trial import Cause, Evidence, Trial
 from convlab.core.layouts import Array
@@ -36,7 +36,7 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
     cases = list(islice(_cases_to_examine(evidence), 2))
     if len(cases) < 2:
         return None
-    with suppress(*CAUGHT), quietly():  # the answer may be too strange for `examine`
+    with suppress(*CAUGHT), captured_output():  # the answer may be too strange for `examine`
         found = limited(partial(_examine, evidence, *cases[0]), MOST_SECONDS)
         if not 0 < len(found.kinds) <= 2 or NO_FORMULA.search(found.reason):
             return None
@@ -45,7 +45,7 @@ def examined_convolution(evidence: Evidence) -> Cause | None:
         again = limited(partial(_examine, evidence, *cases[1]), MOST_SECONDS)
         if again.kinds == found.kinds:
             ids = found.mistakes if found.mistakes == again.mistakes else found.kinds
-            text = _told(found.reason, *cases[0])
+            text = _in_exercise_terms(found.reason, *cases[0])
             fix = "\n".join(filter(RIGHT_FORMULA.search, text.splitlines()))
             picture = partial(found.picture, or_values=False)  # those are of another case
             return Cause(ids, RIGHT_FORMULA.sub(", which is wrong.", text), picture, fix)
@@ -74,7 +74,7 @@ def _cases_to_examine(evidence: Evidence) -> Iterator[tuple[Trial, dict[str, Any
                 yield trial, arguments
 
 
-def _told(reason: str, trial: Trial, arguments: dict[str, Any]) -> str:
+def _in_exercise_terms(reason: str, trial: Trial, arguments: dict[str, Any]) -> str:
     """`examine`'s words, with the names that the exercise has for its arrays."""
     names = _names_of_operands(trial, arguments)
     arrays = {role: trial.case[name] for role, name in names.items()} | {"y": trial.right}
@@ -94,7 +94,7 @@ def _told(reason: str, trial: Trial, arguments: dict[str, Any]) -> str:
 
 
 def _without_added_axes(text: str, arrays: dict[str, Array]) -> str:
-    """A declaration may add axes of size 1 for `diagnose`. Then y[0,0,p,q] is the task's y[p,q]."""
+    """Turn y[0,0,p,q] into y[p,q], where a declaration has added axes for `diagnose`."""
 
     def shortened(cell: re.Match[str]) -> str:
         index, rank = cell[2].split(","), getattr(arrays.get(cell[1]), "ndim", 0)
@@ -115,6 +115,7 @@ def _names_of_operands(trial: Trial, arguments: dict[str, Any]) -> dict[str, str
 
 
 def _examine(evidence: Evidence, trial: Trial, arguments: dict[str, Any]) -> Any:
+    """Call `examine_as` on the answer, with one case's shapes and settings and no bias."""
     from convlab.diagnosis.examination import examine_as  # it is slow to load
 
     of, case = arguments.get("of", "forward"), trial.case

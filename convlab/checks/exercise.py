@@ -14,7 +14,7 @@ from convlab.checks.cases import Case, Cases, Random
 from convlab.checks.compare import FLOAT32_TOLERANCE, difference, same, wrong_part
 from convlab.checks.convolutions import diagnose
 from convlab.checks.data import Opaque, is_huge
-from convlab.checks.limits import printing_little
+from convlab.checks.limits import capped_output
 from convlab.checks.result import NOT_ATTEMPTED, VISIBLE_SEED, Failure, Result, Score
 from convlab.checks.trial import Recorded, Trial, result_of
 
@@ -67,7 +67,7 @@ class Exercise(ABC):
         subject, is_visible = self.subject(answer), seed == VISIBLE_SEED
         if subject is None:
             return Result(self.name, NOT_ATTEMPTED, self.hints, seed)
-        with printing_little():
+        with capped_output():
             failure = self.failure(subject, seed if is_visible else int(seed) + (hidden << 64))
             only_hidden = failure and not is_visible and not self.failure(subject, VISIBLE_SEED)
         remark, score = partial(self.remark, subject), partial(self.score, subject)

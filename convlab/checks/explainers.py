@@ -24,7 +24,7 @@ SHORT_SEARCH = 0.35  # as a share of its full work
 FEWEST_VALUES = 3  # that an unlikely edit must put right, since one of thousands may fit fewer
 PLACE = re.compile(r"(In `.*?`, line|Line) \d+: ")
 # What `examine` finds and can give a reason for. The rest only describes which products are wrong.
-NAMED = {
+IDS_WITH_A_REASON = {
     *("flipped_filter", "transposed_filter", "input_layout", "filter_layout", "output_layout"),
     *("border_mode", "carried_sum", "overwritten_sum", "integer_sum", "truncated"),
 }
@@ -74,7 +74,7 @@ def wrong_line(evidence: Evidence, clue: str = "", only_likely: bool = False) ->
         tests=[tests[i] for i in sorted(range(len(tests)), key=passed.__contains__)],
         tolerance=exercise.tolerance,
         clue=fault.advice if fault else clue,
-        raises=bool(fault),
+        raises=bool(fault or evidence.bad_view),
         effort=evidence.effort,
         only_likely=only_likely or values < FEWEST_VALUES,
     )
@@ -101,7 +101,7 @@ EXPLAINERS: Sequence[Callable[[Evidence], Cause | None]] = (
 )
 
 
-def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
+def with_cause(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     """The failure with the first cause that is proved.
 
     A learner whose cause was found before the search for a line gets that search as well. A grader
@@ -111,14 +111,16 @@ def explained(failure: Failure, evidence: Evidence, is_graded: bool) -> Failure:
     cause, explainer = _first_cause(evidence)
     if not is_graded and explainer in EXPLAINERS[: EXPLAINERS.index(wrong_line)]:
         # Beside a cause that has its reason, an unlikely edit would only cancel the effect.
-        has_reason = explainer is not examined_convolution or bool({*cause.mistakes} & NAMED)
+        has_reason = explainer is not examined_convolution or bool(
+            {*cause.mistakes} & IDS_WITH_A_REASON
+        )
         evidence.effort = SHORT_SEARCH if has_reason else 1
         slip = wrong_line(evidence, cause.text, only_likely=has_reason)
         if slip and has_reason:
-            told = slip.text.splitlines()
+            lines = slip.text.splitlines()
             if explainer is declared_mistake:  # one account: the edit only adds the place
-                told = list(filter(PLACE.match, told))
-            cause = cause._replace(text="\n".join([cause.text, *told]), fix=slip.fix)
+                lines = list(filter(PLACE.match, lines))
+            cause = cause._replace(text="\n".join([cause.text, *lines]), fix=slip.fix)
         elif slip and slip.mistakes:  # the line says more than its effect on the indices
             cause = slip._replace(picture=cause.picture)
     advice = failure.advice

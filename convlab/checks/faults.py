@@ -7,7 +7,7 @@ COUNTS = "loads", "stores", "copies", "loads_during_copies", "requests", "sector
 
 
 def arrays_in(trace: Any, space: str) -> list[str]:
-    """Global arrays come in the order of the parameters, whatever the learner calls them."""
+    """The names of the arrays in a memory space. Global ones are in the parameters' order."""
     return [name for name, array in trace.arrays.items() if array.space == space]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from convlab.checks.answer import Answer
 from convlab.checks.cases import Case
 from convlab.checks.exercise import Computation
-from convlab.checks.explainers import explained
+from convlab.checks.explainers import with_cause
 from convlab.checks.result import NOT_ATTEMPTED, Failure
 from convlab.checks.rules import Rule
 from convlab.checks.running import run_cases
@@ -56,7 +56,7 @@ class Function(Computation):
         if failure.mistakes == ("huge_result",):
             return failure
         evidence = Evidence(self, answer, trials, seed, runs.bad_view)
-        return replace(failure, explain=partial(explained, failure, evidence))
+        return replace(failure, explain=partial(with_cause, failure, evidence))
 
     def run(self, answer: Answer, cases: list[Case]) -> list[Any]:
         return run_cases(answer, cases, seconds=self.seconds).results

@@ -14,7 +14,7 @@ import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.exercise import Computation
-from convlab.checks.explainers import explained
+from convlab.checks.explainers import with_cause
 from convlab.checks.faults import heaviest_line
 from convlab.checks.result import NOT_ATTEMPTED, Failure
 from convlab.checks.search import find_slip
@@ -27,7 +27,7 @@ _runner: ContextVar[Callable[..., Any]] = ContextVar("runner", default=simulate)
 
 
 def run_kernel(*arguments: Any) -> Any:
-    """What a launch calls in place of `simulate`, so that `check` can time it or edit it."""
+    """Call `simulate`, or what `run_by` has set in its place to time or edit the kernel."""
     return _runner.get()(*arguments)
 
 
@@ -89,7 +89,7 @@ class Kernel(Computation):
         if failure.mistakes == ("compile",):
             return failure
         evidence = Evidence(self, answer, trials, seed)
-        return replace(failure, explain=partial(explained, failure, evidence))
+        return replace(failure, explain=partial(with_cause, failure, evidence))
 
     def run(self, answer: str, cases: list[Case]) -> list[Any]:
         results: list[Any] = []
@@ -140,7 +140,7 @@ def _with_own_lines_only(text: str, source: str) -> str:
 
 
 def _shapes(case: Case) -> Case:
-    """Faults and counts depend on the sizes. The values would only bury the picture."""
+    """The case with each array's shape in its place, since faults depend only on the sizes."""
     pairs = (
         (f"{name}.shape", value.shape) if isinstance(value, np.ndarray) else (name, value)
         for name, value in case.items()

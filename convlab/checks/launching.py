@@ -40,7 +40,7 @@ def most_from_one_thread(trace: Any) -> int:
 
 
 def outputs_a_thread(most: int) -> Budget:
-    """Without this, one thread could do all the work, and keep every pixel to itself."""
+    """A limit on the outputs of one thread, which could else meet any budget by working alone."""
     return Budget(
         "not_parallel",
         "outputs from one thread",

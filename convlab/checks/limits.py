@@ -20,7 +20,7 @@ TICK = 0.02  # seconds
 MOST_BYTES = 2**30
 MOST_PRINTED = 10_000  # characters
 # Imports, debuggers and the compiler of kernels.
-PATIENT_WITH = ("importlib", "_frozen_importlib", "bdb", "_pydev", "convlab_sim.program")
+UNTIMED_MODULES = ("importlib", "_frozen_importlib", "bdb", "_pydev", "convlab_sim.program")
 
 
 class OverLimit(BaseException):
@@ -65,7 +65,7 @@ class Watchdog:
 
     def _is_working(self) -> bool:
         for frame, _ in traceback.walk_stack(sys._current_frames()[self._watched]):
-            if str(frame.f_globals.get("__name__")).startswith(PATIENT_WITH):
+            if str(frame.f_globals.get("__name__")).startswith(UNTIMED_MODULES):
                 return False
             if self._caller and frame.f_back is self._caller:
                 return True
@@ -93,7 +93,7 @@ def limited(work: Callable[[], T], seconds: float) -> T:
         return watchdog.run(seconds, work)
 
 
-class _Capped(io.TextIOBase):
+class _CappedStream(io.TextIOBase):
     def __init__(self, stream: Any) -> None:
         self._stream, self._room = stream, MOST_PRINTED
 
@@ -110,15 +110,15 @@ class _Capped(io.TextIOBase):
 
 
 @contextmanager
-def printing_little() -> Iterator[None]:
-    with redirect_stdout(_Capped(sys.stdout)), redirect_stderr(_Capped(sys.stderr)):
+def capped_output() -> Iterator[None]:
+    with redirect_stdout(_CappedStream(sys.stdout)), redirect_stderr(_CappedStream(sys.stderr)):
         yield
 
 
 @contextmanager
-def quietly() -> Iterator[io.StringIO]:
-    """For the runs that look for a cause. What they print is kept from the learner."""
+def captured_output() -> Iterator[io.StringIO]:
+    """Collect what is printed, and hide warnings: for the runs that look for a cause."""
     printed = io.StringIO()
-    capped = _Capped(printed)
+    capped = _CappedStream(printed)
     with redirect_stdout(capped), redirect_stderr(capped), warnings.catch_warnings(action="ignore"):
         yield printed

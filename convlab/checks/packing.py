@@ -95,7 +95,7 @@ def _names(node: ast.AST) -> set[str]:
 
 
 def _function_node(code: CodeType) -> ast.FunctionDef | ast.Lambda:
-    """A line may hold several lambdas. This one is the innermost that holds all of its code."""
+    """The syntax tree of a function. Of several lambdas, the innermost that holds its code."""
     spans = [
         ((line, column), (end_line, end_column))
         for line, end_line, column, end_column in code.co_positions()
@@ -143,7 +143,7 @@ def _fill(function: FunctionType, state: tuple[Any, ...]) -> None:
 
 
 def _with_strides(values: Array, strides: tuple[int, ...]) -> Array:
-    """Pickle would make a view contiguous, and some cases are about their memory strides."""
+    """A copy of `values` with these memory strides, which pickle would not keep."""
     reaches = np.multiply(np.subtract(values.shape, 1), strides)
     memory = bytearray(int(abs(reaches).sum()) + values.itemsize)
     view = np.ndarray(values.shape, values.dtype, memory, -reaches.clip(max=0).sum(), strides)

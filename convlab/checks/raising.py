@@ -28,6 +28,10 @@ ADVICE = {
 
 
 def raised(error: BaseException, case: Case) -> Failure:
+    """The failure for an exception: the learner's line, and the values in it.
+
+    Sealed files call this function by its name.
+    """
     own = [step for step in traceback.walk_tb(error.__traceback__) if is_learners(step[0])][-1:]
     places = traceback.StackSummary.extract(own)
     if type(error) is NotImplementedError:

@@ -37,6 +37,7 @@ class VisibleCases:
 
 
 def seal(exercises: Sequence[Exercise], values: int = 0) -> bytes:
+    """The contents of `NAME.checks`. Raises ValueError if it would give a reference away."""
     references = Packer()
     for exercise in exercises:
         with suppress(pickle.PicklingError, TypeError):  # what cannot be packed cannot leak
@@ -87,7 +88,7 @@ def _sealed(exercise: Exercise, secrets: set[object]) -> Exercise:
 
 
 def unseal(path: Path) -> list[Exercise]:
-    """It runs the teacher's code, as the notebook that came with it does."""
+    """Load `NAME.checks`. That runs the teacher's code, as the notebook that came with it does."""
     if not path.is_file():
         raise ValueError(
             f"This notebook's checks are in {path.name}, which is not in {path.parent}. Put that "

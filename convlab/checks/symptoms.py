@@ -27,6 +27,8 @@ def stored_result(evidence: Evidence) -> Cause | None:
 
 
 def lost_fractions(evidence: Evidence) -> Cause | None:
+    """The answer is wrong on just those cases whose inputs have fractions."""
+
     def has_fractions(value: object) -> bool:
         return isinstance(value, np.ndarray) and bool(np.any(value != np.round(value)))
 
@@ -66,6 +68,7 @@ def float16_result(evidence: Evidence) -> Cause | None:
 
 
 def wrong_none(evidence: Evidence) -> Cause | None:
+    """The answer is wrong only about when to return None."""
     wrong = [trial for trial in _trials(evidence) if not trial.is_right]
     if not wrong or all(trial.right is not None for trial in evidence.trials):
         return None
@@ -81,6 +84,7 @@ def wrong_none(evidence: Evidence) -> Cause | None:
 
 
 def axes_in_another_order(evidence: Evidence) -> Cause | None:
+    """The values are right, but transposed or reshaped."""
     pairs = [(as_numbers(trial.got), trial.right) for trial in _trials(evidence)]
     ranks = {getattr(right, "ndim", 0) for _, right in pairs}
     if len(ranks) != 1 or not 0 < (rank := ranks.pop()) <= 6 or any(g is None for g, _ in pairs):

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from convlab.checks.cases import Case
-from convlab.checks.limits import quietly
+from convlab.checks.limits import captured_output
 from convlab.checks.result import Failure
 
 FRESH_SEEDS = 2**63, 2**63 + 1  # no test uses these
@@ -47,7 +47,7 @@ class Evidence:
 
     @cached_property
     def fresh_cases(self) -> list[Case]:
-        """A hand-out's sealed exercise has none."""
+        """Cases that no test uses. A hand-out's sealed exercise has none."""
         if isinstance(self.exercise.reference, Recorded):
             return []
         return [case for seed in FRESH_SEEDS for case in self.exercise.draw_cases(seed)]
@@ -58,7 +58,7 @@ class Evidence:
         last = self.checked[-1].failure
         if not self.fresh_cases or (last and "limit" in "".join(last.mistakes)):
             return list(self.checked)
-        with quietly():
+        with captured_output():
             return [*self.checked, *self.exercise.trials(self.answer, self.fresh_cases)]
 
     @cached_property

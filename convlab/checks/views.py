@@ -1,4 +1,4 @@
-"""`as_strided` checks nothing, so look at the views that an answer makes with it."""
+"""Check the views that an answer makes with `as_strided`, which checks nothing itself."""
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
@@ -16,11 +16,12 @@ OUTSIDE = Failure(
     "makes a bad view",
     ("view_out_of_bounds",),
     "The view from `as_strided` reaches outside the array's memory, so a size or a memory stride "
-    "is too large. Each size must stand at the same place as its memory stride.",
+    "is too large, or they are not in the same order.",
 )
 
 
 def bad_view(array: Array, view: Array) -> Failure | None:
+    """A failure if the view is misaligned, or reaches outside the memory of `array`."""
     if any(
         size > 1 and step % view.itemsize
         for size, step in zip(view.shape, view.strides, strict=True)

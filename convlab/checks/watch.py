@@ -107,7 +107,7 @@ class Calls:
             if isinstance(function, FunctionType)
         }
         self._seen: set[CodeType] = set()
-        self._handed_on: set[object] = set()
+        self._pool_tasks: set[object] = set()
         self._thread = _ThreadState()
         self._is_running = False
 
@@ -153,7 +153,7 @@ class Calls:
                 self._thread.unwatched = frame  # an allowed function may use any other
             elif POOLS.match(str(library)):
                 for value in frame.f_locals.values():
-                    self._note_handed_on(value)
+                    self._note_pool_task(value)
 
     def _on_own_call(self, frame: FrameType) -> None:
         if (code := frame.f_code) not in self._seen:
@@ -175,12 +175,12 @@ class Calls:
         if callable(value):
             self.names.add(getattr(value, "__name__", ""))
 
-    def _note_handed_on(self, value: Any) -> None:
-        """No hook reaches a pool that was already running. So what its work names is called."""
+    def _note_pool_task(self, value: Any) -> None:
+        """Count the functions that a task names as called, since no hook reaches a running pool."""
         value = value.func if isinstance(value, partial) else value
-        if not isinstance(value, FunctionType | BuiltinFunctionType) or value in self._handed_on:
+        if not isinstance(value, FunctionType | BuiltinFunctionType) or value in self._pool_tasks:
             return
-        self._handed_on.add(value)
+        self._pool_tasks.add(value)
         if isinstance(value, FunctionType) and value.__code__ in self._given:
             return
         if not isinstance(value, FunctionType) or not is_own_function(value):
@@ -190,10 +190,10 @@ class Calls:
         names = sorted(names_in(value.__code__))
         named = [value.__globals__.get(name) for name in names]
         for each in named:  # it grows, as `scipy` leads to `signal`, and that to `correlate`
-            if isinstance(each, ModuleType) and each not in self._handed_on:
-                self._handed_on.add(each)
+            if isinstance(each, ModuleType) and each not in self._pool_tasks:
+                self._pool_tasks.add(each)
                 named += map(vars(each).get, names)
-            self._note_handed_on(each)
+            self._note_pool_task(each)
 
 
 def public_name(called: str) -> str:
@@ -205,7 +205,7 @@ def public_name(called: str) -> str:
     return ".".join([*(module for module in modules if not module.startswith("_")), function])
 
 
-class _Enough(BaseException):
+class _TooManySteps(BaseException):
     """Stops an answer whose count is already too high."""
 
 
@@ -221,12 +221,12 @@ def count_steps(
         if own or (frame.f_back and is_learners(frame.f_back)):
             steps += 1
             if steps >= stop_at and threading.get_ident() == thread:
-                raise _Enough
+                raise _TooManySteps
         return on_event if own else None
 
     try:
         with _hooked("trace", on_event):
             answer(*arguments)
-    except _Enough:
+    except _TooManySteps:
         pass
     return steps

@@ -235,6 +235,36 @@ def test_a_commit_that_must_always_run_is_blamed_on_its_own_guard():
     assert "When `top > 0` fails" in repr(convlab.check("async_patch_kernel", answer))
 
 
+def test_a_loose_bound_is_blamed_before_a_second_guard_that_would_make_up_for_it():
+    source = """
+__global__ void enlarge(const float* x, const float* f, float* y,
+                        int H, int W, int R, int S, int stride) {
+    int P = R + stride * (H - 1), Q = S + stride * (W - 1);
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i >= P * Q) return;
+    float sum = 0;
+    for (int h = 0; h < H; h++) for (int w = 0; w < W; w++) {
+        int r = i / Q - h * stride, s = i % Q - w * stride;
+        if (r >= 0 && r < R && s >= 0 && s <= S)
+            sum += f[r * S + s] * x[h * W + w];
+    }
+    y[i] = sum;
+}"""
+    assert "`s <= S` also holds" in repr(convlab.check("enlarge_kernel", source))
+
+
+def test_a_view_that_leaves_its_array_gets_its_line():
+    source = """
+def answer(x, R, S, stride):
+    N, H, W, C = x.shape
+    n, h, w, c = x.strides
+    P, Q = (H - R) // stride + 1, (W - S) // stride + 1
+    steps = n, h * stride, w * stride, h * stride, w, c
+    return np.lib.stride_tricks.as_strided(x, (N, P, Q, R, S, C), steps).reshape(N * P * Q, -1)
+"""
+    assert "`stride` has no part here" in told("im2row", source)
+
+
 def test_an_edit_that_puts_a_list_into_itself_does_not_end_the_search():
     source = """
 def answer(x, w):

@@ -63,7 +63,7 @@ def find_slip(answer: Any, **job: Any) -> Any:
 
 @contextmanager
 def _copying_from(modules: set[str]) -> Iterator[None]:
-    """Pickle a learner's .py file as a cell is. To import it would run it again, or fail."""
+    """Pickle these modules' functions by value. To import one would run it again, or fail."""
     names = (modules & sys.modules.keys()) - cloudpickle.list_registry_pickle_by_value()
     with ExitStack() as undo:
         for name in names:

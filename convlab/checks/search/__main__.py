@@ -1,4 +1,13 @@
-"""The throwaway process: try edits until every case is right, and say what was wrong."""
+"""The throwaway process: try edits until every case is right, and say what was wrong.
+
+An edit can work without being the mistake, so these rules limit what is said:
+
+- If an edit of another line works too, and is about as likely, no line is blamed.
+- If the cause is known already, or few values are wrong, only likely edits that add nothing count.
+- If one more than the edited value works too, the value is only called too small.
+- A step or a test that can go is blamed before a name or an order that would undo it.
+- A statement that can be deleted or corrected where it stands is not called misplaced.
+"""
 
 import json
 import os
@@ -31,12 +40,12 @@ Test: TypeAlias = tuple[Case, Any]  # a case, and its right result
 Limits: TypeAlias = Sequence[tuple[Case, Sequence[Any]]]
 
 LIKELY = 3  # the cost below which an edit seldom works by accident
-TAKES_AWAY, SHUFFLES = ("extra_term", "extra_line"), ("swapped_names", "wrong_variable")
+DELETIONS, RENAMINGS = ("extra_term", "extra_line"), ("swapped_names", "wrong_variable")
 HELPER_COST = 1  # a slip is likelier in the answer itself
 MOST_OF_TWO = 5  # the cost of each of two edits
 RIVALS_COST = 2  # how much less likely an edit of another line may be, and still leave a doubt
 # Shares of the work: for one slip, for rivals, to find the likeliest first of two, and the second.
-SINGLES, RIVALS, FIRSTS, SECONDS = 0.6, 0.1, 0.08, 0.32
+ONE_EDIT, RIVALS, FIRST_OF_TWO, SECOND_OF_TWO = 0.6, 0.1, 0.08, 0.32
 HANGING = 200_000  # the work that an edit which never ends is charged
 MOST_FIRSTS, SCORED_TESTS = 4, 6
 
@@ -47,7 +56,7 @@ class Search:
     def __init__(self, program: Any, tests: Sequence[Test], limits: Limits, tolerance: float):
         self.program, self.limits, self.tolerance = program, limits, tolerance
         self.tests = [(by_value(case), right) for case, right in tests]  # new for each run
-        self.watchdog, self.nearness = Watchdog(), dict[Change, float]()
+        self.watchdog, self.first_scores = Watchdog(), dict[Change, float]()
         self.seconds, self.work, self.lines_a_run, self.hangs = 5.0, program.work, 0, 0
 
     def measure(self) -> float:
@@ -68,20 +77,20 @@ class Search:
     def score(self, change: Change, test: int) -> float:
         """1 if the result is right, 0 if there is none, and else how near it is."""
         case, right = self.tests[test]
-        seconds = self.seconds * (20 if self.nearness.get(change) == 1 else 1 + test)
+        seconds = self.seconds * (20 if self.first_scores.get(change) == 1 else 1 + test)
         try:
             self.program.edit(change)
             with self.program.interrupted_after(2 * seconds):
                 got = self.watchdog.run(seconds, self.program.run, pickle.loads(case))
-            return 0.1 if is_huge(got, right) else _nearness(got, right, self.tolerance)
+            return 0.1 if is_huge(got, right) else _similarity(got, right, self.tolerance)
         except CAUGHT as error:  # most edits make no sense
             self.hangs += isinstance(error, OverLimit)
             return 0
 
     def works(self, change: Change) -> bool:
         """Whether it makes every case right, and keeps the exercise's budgets or conditions."""
-        self.nearness[change] = self.score(change, 0)
-        if self.nearness[change] < 1:
+        self.first_scores[change] = self.score(change, 0)
+        if self.first_scores[change] < 1:
             return False
         for test in (*range(1, len(self.tests)), 0):  # the first again, in case of leftovers
             if self.score(change, test) < 1:
@@ -123,7 +132,7 @@ class Search:
                 return False
             if len(change) > len(found):  # it would mend each use of a variable, one by one
                 return False
-            if edit.id in TAKES_AWAY and change[0].id in SHUFFLES:  # it only goes round the step
+            if edit.id in DELETIONS and change[0].id in RENAMINGS:  # it only goes round the step
                 return False
             if change[0].slip == edit.slip and edit.only_adds:
                 return dict(change[0].words).get("new") == dict(edit.words).get("new")
@@ -133,13 +142,13 @@ class Search:
             return cost(change) <= max(cost(found), 1) + RIVALS_COST
 
         rivals = {other + c: c for c in changes if is_as_likely(c) and _are_apart(other, c)}
-        untried = [both for both in rivals if self.nearness.get(both, 1) == 1]
+        untried = [both for both in rivals if self.first_scores.get(both, 1) == 1]
         first = {edit.id: 1} | {"swapped_names": 0}  # the likeliest to work
         untried.sort(key=lambda both: first.get(rivals[both][0].id, 2))
         return rivals.get(self.first_that_works(RIVALS, untried), ())
 
     def without_slack(self, found: Change) -> Change:
-        """If one more works too, the edit has not found the value that was meant, only enough."""
+        """The change, relabelled "wrong_size" if a value that is 1 larger works too."""
         is_a_size = found[0].id in ("off_by_one", "missing_term", "missing_factor")
         if not is_a_size and found[0].slip != "extra_term/factor":
             return found
@@ -152,10 +161,10 @@ class Search:
     def one_slip(self, changes: Sequence[Change], only_likely: bool) -> list[Repair]:
         """The likeliest change that works. Even an unlikely one can throw doubt on it."""
         likely = [c for c in changes if cost(c) < LIKELY and not c[0].only_adds]
-        if not (found := self.first_that_works(SINGLES, likely if only_likely else changes)):
+        if not (found := self.first_that_works(ONE_EDIT, likely if only_likely else changes)):
             return []
         if _may_undo_a_step(found[0]):
-            removal = self.first_that_works(RIVALS, [c for c in changes if c[0].id in TAKES_AWAY])
+            removal = self.first_that_works(RIVALS, [c for c in changes if c[0].id in DELETIONS])
             if removal and self.without_slack(removal) is removal:
                 found = removal
         rival = self.rival(found, changes)
@@ -163,7 +172,7 @@ class Search:
             return [Repair(self.without_slack(found), rival)]
         # A line that is moved can work by accident, as when two names then share an array.
         is_moved = len(found[0].splices) > 1
-        is_better = is_moved and rival and not rival[0].only_adds and rival[0].id not in SHUFFLES
+        is_better = is_moved and rival and not rival[0].only_adds and rival[0].id not in RENAMINGS
         return [Repair(rival if is_better else found, ())]
 
     def two_slips(self, changes: Sequence[Change], start: float) -> list[Repair]:
@@ -174,21 +183,24 @@ class Search:
             return [self.score(change, test) for test in tests]
 
         def gain(change: Change) -> float:
-            """A right change spoils no case that passes."""
+            """How much the scores rise. A right change spoils no case that passes."""
             pairs = list(zip(scored[change], before, strict=True))
-            is_harmless = all(new == 1 for new, old in pairs if old == 1)
-            return sum(new - old for new, old in pairs) * is_harmless
+            if any(new < 1 for new, old in pairs if old == 1):
+                return 0
+            return sum(new - old for new, old in pairs)
 
         before, every = scores(()), self.tests
         changes = [change for change in changes if cost(change) < MOST_OF_TWO]
-        likely = sorted(changes, key=lambda c: cost(c) - 3 * (self.nearness.get(c, 0) > start))
-        scored = {change: scores(change) for change in self.affordable(FIRSTS, likely, len(tests))}
+        likely = sorted(changes, key=lambda c: cost(c) - 3 * (self.first_scores.get(c, 0) > start))
+        scored = {
+            change: scores(change) for change in self.affordable(FIRST_OF_TWO, likely, len(tests))
+        }
         firsts = sorted((c for c in scored if gain(c) > 0), key=lambda c: cost(c) / 10 - gain(c))
         for place, first in enumerate(firsts[:MOST_FIRSTS]):
             failing = int(np.argmax(np.less(scored[first], 1)))
             self.tests = [every[failing], *every[:failing], *every[failing + 1 :]]
             pairs = {first + other: other for other in changes if _are_apart(first, other)}
-            share = SECONDS / 2 ** (place + 1)
+            share = SECOND_OF_TWO / 2 ** (place + 1)
             if both := self.first_that_works(share, list(pairs)):
                 orders = (first, pairs[both]), (pairs[both], first)
                 return [
@@ -239,17 +251,17 @@ def search(
 
 
 def _may_undo_a_step(edit: Edit) -> bool:
-    """Another name, order, term or test may only cancel a step that should not be there at all."""
+    """Whether the edit could merely cancel a step that should not be there at all."""
     is_test = any(node.field == "condition" for node in edit.node.path)
     is_else = edit.node.type == "if_statement" and not edit.is_in_place
-    return edit.only_adds or edit.id in SHUFFLES or is_test or is_else
+    return edit.only_adds or edit.id in RENAMINGS or is_test or is_else
 
 
-def _nearness(got: Any, right: Any, tolerance: float) -> float:
+def _similarity(got: Any, right: Any, tolerance: float) -> float:
     if same(got, right, tolerance):
         return 1
     if len(items := items_beside(got, right)) > 1:
-        return float(np.mean([_nearness(*pair, tolerance) for pair in items]))
+        return float(np.mean([_similarity(*pair, tolerance) for pair in items]))
     got, right = as_numbers(got), as_numbers(right)
     if got is None or right is None or got.shape != right.shape:
         return 0.1
@@ -259,7 +271,7 @@ def _nearness(got: Any, right: Any, tolerance: float) -> float:
 
 
 def _are_apart(first: Change, second: Change) -> bool:
-    """Two edits of one formula would only be an odd way to write a single one."""
+    """Whether two changes touch different formulas. Else they are a single edit in disguise."""
     for a, b in product(first, second):
         overlap = any(s[0] <= t[1] and t[0] <= s[1] for s, t in product(a.splices, b.splices))
         if a.node.code is b.node.code and (overlap or a.node.formula is b.node.formula):

@@ -42,6 +42,8 @@ def _too_slow(*_: object) -> None:
 
 
 class EditedFunction:
+    """Runs the learner's function with a change made to its code, or to its helpers'."""
+
     work, compiling = 25_000_000, 1_500  # in lines of Python: the search's, and an edit's
 
     def __init__(self, answer: Any, sources: Sequence[tuple[Any, str, int]], case: Case) -> None:
@@ -104,7 +106,7 @@ class EditedFunction:
 
     @contextmanager
     def interrupted_after(self, seconds: float) -> Iterator[None]:
-        """Only a signal stops NumPy in a list that holds itself. Windows has no such timer."""
+        """Raise TooSlow from a signal, which stops even NumPy. Windows has no such timer."""
         if sys.platform == "win32":
             yield
             return

@@ -16,7 +16,7 @@ import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.kernel import run_by
-from convlab.checks.limits import quietly
+from convlab.checks.limits import captured_output
 from convlab.checks.search.syntax import (
     Change,
     Code,
@@ -34,6 +34,8 @@ BATCH = 150  # changes in one program
 
 
 class EditedKernel:
+    """Simulates a kernel with a change made to its source."""
+
     # In lines of Python: the search's work, a compilation's, and an edit's in a shared program.
     work, compiling, editing = 45_000_000, 250_000, 4_000
     was_refused = False  # the simulator lets a kernel do nothing outside its arrays
@@ -109,7 +111,7 @@ class EditedKernel:
         return f"(({new}) != ({others[0]}) ? {printing} : 0, {new})"
 
     def logged_values(self, change: Change, case: Case) -> list[Any]:
-        with quietly() as printed:
+        with captured_output() as printed:
             self.launch(edited_text(self.codes[0], change), **deepcopy(case))
         found = re.search(r"<([-\d ]+)>", printed.getvalue())
         return found[1].split() if found else []
@@ -161,7 +163,7 @@ def _with_choices(code: Code, options: dict[Node, list[Edit]]) -> str:
 
 
 def _choice(form: str, pick: str, texts: list[str], first: int) -> str:
-    """A binary search, since the simulator takes its time over each test."""
+    """Nested tests that choose the text number `pick`: a binary search, for speed."""
     if len(texts) == 1:
         return texts[0]
     half = len(texts) // 2

@@ -64,7 +64,7 @@ def _matches(pattern: Node, node: Node, holes: dict[str, str]) -> bool:
 
 
 def _is_worth_trying(rule: Rule, node: Node, holes: dict[str, str]) -> bool:
-    """In a + b, a term more is tried on the whole sum only, and likewise a factor in a * b."""
+    """False for an edit that repeats another: in a + b, a term is added to the whole sum only."""
     if node.code.is_cuda and node.kind == "array":  # a pointer takes only an offset
         if node.type == "identifier" and rule.slip == "wrong_variable":
             return True

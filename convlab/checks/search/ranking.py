@@ -15,7 +15,7 @@ from convlab.checks.search.tokens import token_edits
 MOST_REPEATED = 6000  # edits that are also tried in several places at once
 FAR = 1.5  # the cost of an edit that has no bearing on what a clue names
 # The slips that most often lie behind a fault of the simulator.
-BEHIND = {
+LIKELY_CAUSES = {
     "race": "missing_barrier missing_wait early_return",
     "uninitialized": "missing_barrier missing_wait early_return no_zeros one_trip",
     "barrier": "early_return",
@@ -27,7 +27,7 @@ def cost(change: Change) -> float:
 
 
 def interleaved(changes: list[Change]) -> list[Change]:
-    """Where few can be tried, the likeliest of each slip come before the hundredth of another."""
+    """Reorder the changes so that the likeliest of each kind precede the hundredth of another."""
     seen: Counter[tuple[str, int]] = Counter()
 
     def turn(change: Change) -> float:
@@ -52,7 +52,7 @@ def likely_changes(code: Code, clue: str = "", given: str = "") -> list[Change]:
     nodes = list(filter(is_own, code.nodes))
     edits = chain(*map(token_edits, nodes), *map(pattern_edits, nodes), statement_edits(code))
     best: dict[object, Edit] = {}
-    for edit in _reweighed(edits, code, clue):
+    for edit in _reweighted(edits, code, clue):
         known, is_new = best.get(edit.splices), edit.splices[0].text != edit.node.text
         if edit.cost < (known.cost if known else MOST_COST) and is_new and is_own(edit.node):
             best[edit.splices] = edit
@@ -61,9 +61,11 @@ def likely_changes(code: Code, clue: str = "", given: str = "") -> list[Change]:
     return [*((edit,) for edit in best.values()), *_in_several_places(code, likeliest)]
 
 
-def _reweighed(edits: Iterable[Edit], code: Code, clue: str) -> Iterator[Edit]:
+def _reweighted(edits: Iterable[Edit], code: Code, clue: str) -> Iterator[Edit]:
     """The edits with their costs adjusted by the clue, and by the habit of using each variable."""
-    likely = next((BEHIND[kind].split() for kind in BEHIND if clue.startswith(kind)), [])
+    likely = next(
+        (LIKELY_CAUSES[kind].split() for kind in LIKELY_CAUSES if clue.startswith(kind)), []
+    )
     lines = set(map(int, re.findall(r"\bline (\d+)", clue)))
     uses = Counter(n.text for n in code.nodes if n.type in ("identifier", "attribute"))
     uses.subtract(node.text for node in code.definitions)
@@ -72,7 +74,8 @@ def _reweighed(edits: Iterable[Edit], code: Code, clue: str) -> Iterator[Edit]:
     for edit in edits:
         cost = edit.cost + distances.get(edit.node, FAR if distances else 0)
         if edit.slip == "guard/missing":
-            cost = edit.cost + (-3 if edit.node.line in lines else 3)
+            # Even at the fault's line, a wrong comparison in an existing guard is likelier.
+            cost = edit.cost + (-2 if edit.node.line in lines else 3)
         elif edit.id in likely:
             cost -= 4
         elif len(edit.splices) == 1:
@@ -117,7 +120,7 @@ def _outline(text: str) -> str:
 
 
 def _in_several_places(code: Code, edits: list[Edit]) -> Iterator[Change]:
-    """A slip that is made for the rows is often made for the columns too."""
+    """Changes that make one edit in lines that are alike, as for the rows and the columns."""
     alike: dict[object, dict[Node, list[Edit]]] = defaultdict(lambda: defaultdict(list))
     same: dict[object, list[Edit]] = defaultdict(list)
     for edit in edits:

@@ -39,27 +39,31 @@ class Repair(NamedTuple):
 
 def report(program: Any, found: Sequence[Repair], case: Case) -> tuple[list[str], str, str]:
     """The ids, the words and the corrected lines, for one change or two that are both needed."""
-    ids, told = [], []
+    ids, lines = [], []
     for change, rival in sorted(found, key=lambda each: each.change[0].node.line):
         others = sum((each.change for each in found if each.change != change), ())
         if not rival:
             ids.append(change[0].id)
             words = [reason(change[0]), *_values(program, change, others, case)]
-            told += [*_places(change), " ".join(words)]
+            lines += [*_places(change), " ".join(words)]
             continue
         # No line is blamed. But whichever has the slip, the later one meets a wrong value.
         earlier, later = sorted((change, rival), key=lambda each: each[0].node.line)
-        if link := _link(earlier[0].node, later[0].node):
+        if link := _shared_variable(earlier[0].node, later[0].node):
             words = [f"The slip is in how `{link}` is worked out or used."]
             # A rounding or a comparison has a reason that the other line's would contradict.
             if len(kinds := {earlier[0].id, later[0].id}) == 1 or not kinds & PARTICULAR:
                 ids.append(later[0].id)
                 words.append(reason(later[0]))
-            told.append(" ".join([*words, *_values(program, later, others, case)]))
-    return ids, "\n".join(dict.fromkeys(told)), _corrected(sum((each.change for each in found), ()))
+            lines.append(" ".join([*words, *_values(program, later, others, case)]))
+    return (
+        ids,
+        "\n".join(dict.fromkeys(lines)),
+        _corrected(sum((each.change for each in found), ())),
+    )
 
 
-def _link(earlier: Node, later: Node) -> str:
+def _shared_variable(earlier: Node, later: Node) -> str:
     """The variable that carries a value from one place to the other, if there is one."""
     stores = [node for node in (earlier, *earlier.path) if node.type in ("assignment", "loop")]
     targets = (stores[0].child("left") or stores[0].parts[0]).names if stores else []
@@ -114,7 +118,7 @@ def reason(edit: Edit) -> str:
 
 def _first_difference(program: Any, edit: Edit, everything: Change, case: Case) -> list[str]:
     """A sentence on the first time that the written formula differs from the one that works."""
-    formula = _watched(edit.node)
+    formula = _enclosing_formula(edit.node)
     edited = edited_part(formula, edit)
     if edit.id == "wrong_size" or not edited or not formula.is_value or formula.type == "number":
         return []
@@ -127,8 +131,8 @@ def _first_difference(program: Any, edit: Edit, everything: Change, case: Case) 
     names = [name for name in names if name != formula.text]
     logging = program.logging_expression(edited, [formula.text, *names])
     splices = (Splice(formula.start, formula.end, logging),)
-    watched = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
-    new, old, *values = program.logged_values(watched, case)
+    logged = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
+    new, old, *values = program.logged_values(logged, case)
     if not precedence(formula.text) and {old, new} <= {"0", "1", "True", "False"}:
         old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
     given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
@@ -136,7 +140,7 @@ def _first_difference(program: Any, edit: Edit, everything: Change, case: Case) 
     return [f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}."]
 
 
-def _watched(node: Node) -> Node:
+def _enclosing_formula(node: Node) -> Node:
     """The formula around a node, or the most of it that is a plain number."""
 
     def is_plain(part: Node) -> bool:

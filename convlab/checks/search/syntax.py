@@ -50,6 +50,8 @@ def operand(text: str, level: int) -> str:
 
 
 class Node:
+    """A node of the syntax tree, with its place in the text."""
+
     def __init__(self, parsed: Any, code: "Code", parent: Any = None, field: str | None = None):
         self.type: str = TYPES.get(parsed.type, parsed.type) if parsed.is_named else "token"
         self.code, self.field = code, field

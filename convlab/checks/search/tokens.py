@@ -90,7 +90,7 @@ def _value(number: Node) -> float:
     return float(found[0]) if found else 0
 
 
-def _turns(order: tuple[int, ...]) -> int:
+def _breaks(order: tuple[int, ...]) -> int:
     """At how many places an order leaves the original one."""
     return sum(b != a + 1 for a, b in pairwise(order))
 
@@ -101,8 +101,8 @@ def _other_subscripts(node: Node) -> Iterator[Edit]:
         for order in permutations(range(len(group[0]))):
             letters = "".join(group[0][i] for i in order)
             new = node.text[: group.start()] + letters + node.text[group.end() :]
-            if _turns(order) <= 4:
-                yield replacing(node, new, "einsum/order", 1 + 0.5 * _turns(order), a=group[0])
+            if _breaks(order) <= 4:
+                yield replacing(node, new, "einsum/order", 1 + 0.5 * _breaks(order), a=group[0])
     for old in re.finditer(r"\w", node.text):
         for letter in "", *sorted(set(re.findall(r"\w", node.text))):
             new = node.text[: old.start()] + letter + node.text[old.end() :]
@@ -143,10 +143,10 @@ def _other_items(node: Node) -> Iterator[Edit]:
     call = node.parent if node.type == "argument_list" else node.parent.parent
     is_reshape = call.type == "call" and call.children[0].text.endswith("reshape")
     for order in permutations(range(len(texts))) if 1 < len(texts) < 7 else ():
-        turns = _turns(order)
-        edit = listed([texts[i] for i in order], "wrong_order/axes", 2.2 + 0.6 * turns)
+        breaks = _breaks(order)
+        edit = listed([texts[i] for i in order], "wrong_order/axes", 2.2 + 0.6 * breaks)
         yield edit if are_axes else edit._replace(slip="wrong_order")
-        if is_reshape and turns:
+        if is_reshape and breaks:
             back = ", ".join(str(order.index(axis)) for axis in range(len(order)))
             text = call.text.replace(node.text, edit.splices[0].text) + f".transpose({back})"
             yield replacing(call, text, "reshaped", edit.cost)

@@ -108,6 +108,7 @@ def fit(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
 
 
 def _by_axis(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
+    """Fit a formula to the index along each axis."""
     operand, kind = nest.operands[role], f"{KINDS[role]}_address"
     rule, findings, outside = operand.rule.copy(), [], WRAPS
     for axis, seen in enumerate(operand.index(addresses)):
@@ -188,6 +189,7 @@ def _subscript(operand: NestArray, formulas: list[str]) -> str:
 
 
 def _flat(nest: Nest, role: int, passes: Passes, addresses: Array) -> Fit:
+    """Fit another layout, or else one formula, to the flat address."""
     operand, kind = nest.operands[role], f"{KINDS[role]}_address"
     right = operand.steps() @ operand.rule
     for layout in map("".join, (operand.layout, *permutations(operand.axes))):

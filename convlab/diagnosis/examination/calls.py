@@ -94,6 +94,7 @@ class Observation(NamedTuple):
 
 
 def random_calls(f: Flat, nest: Nest) -> Iterator[Observation]:
+    """Call f on each kind of `DATA`, until there are enough values to test a rule."""
     rng, size = np.random.default_rng(1), nest.result.size
     for *largest, step in DATA * -(-FEWEST_VALUES // (len(DATA) * size)):
         a, b = (

@@ -16,7 +16,7 @@ COMPARISONS = {"<": np.less, "<=": np.less_equal, "==": np.equal, "!=": np.not_e
 
 
 def differences(nest: Nest, seen: Array, fits: Sequence[Fit]) -> list[Finding]:
-    """A guard may test the index that is used, or the right one. Take the simpler one."""
+    """What is wrong with the loops' limits and the guards, which may test either index."""
     rules = [fits[IMAGE].rule]
     if not np.array_equal(rules[0], nest.operands[IMAGE].rule):
         rules.append(nest.operands[IMAGE].rule)

@@ -89,6 +89,8 @@ NO_PRODUCTS = Products(*np.zeros((4, 0), int))
 
 @dataclass(frozen=True, eq=False)
 class NestArray:
+    """One of the three arrays, and how the loop variables index it."""
+
     name: str
     axes: str  # "NCHW", "KCRS" or "NKPQ"
     layout: str  # the same letters, in the caller's order
@@ -130,6 +132,8 @@ class NestArray:
 
 @dataclass(frozen=True, eq=False)
 class Nest:
+    """The right loop nest for a convolution, or for one of its gradients."""
+
     spec: ConvSpec
     operands: tuple[NestArray, ...]  # the image, the filter and the output
     roles: Shape  # which of them are the first argument, the second, and the result

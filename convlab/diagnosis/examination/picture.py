@@ -39,7 +39,7 @@ def _reads(nest: Nest, terms: Products, cell: int) -> Picture:
         return missed | {
             pixel: Cell(
                 style.INPUT if side or weights == met[1].get(pixel) else style.WRONG,
-                ",".join(weights[:3]) + ELLIPSIS * (len(weights) > 3),
+                ",".join(weights[:3]) + (ELLIPSIS if len(weights) > 3 else ""),
                 style.MEDIUM,
             )
             for pixel, weights in met[side].items()

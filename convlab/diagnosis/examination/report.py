@@ -31,6 +31,7 @@ def coincidences(nest: Nest, effect: str) -> list[str]:
 
 
 def example(nest: Nest, terms: Products) -> list[Finding]:
+    """One product that is missing or extra, in the cell that differs most."""
     if (cell := nest.worst_cell(terms)) is None:
         return []
     first, second, result = nest.called
@@ -72,6 +73,7 @@ def start_value(nest: Nest, start: Array, copied: Array) -> list[Finding]:
 
 
 def symptoms(nest: Nest, got: Array, right: Array, repeatable: bool, in_place: bool) -> str:
+    """What can be said of a wrong result for which no rule was found."""
     lines = []
     if got.shape != right.shape:
         lines.append(f"The result has shape {got.shape}; it should have shape {right.shape}.")
