@@ -13,7 +13,7 @@ FITTED = {
 # `compare` finds these by making them in the model.
 IN_A_MODEL = {
     *("activation", "batch_norm", "missing_step", "pooling", "printed_weights", "shortcut"),
-    "wrong_tensor",
+    *("resizing", "wrong_tensor"),
 }
 
 # `examine` finds these in a function's products, where no entry of the catalogue fits.

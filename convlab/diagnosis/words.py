@@ -41,6 +41,8 @@ def worked(case: Case, attempt: Attempt, cell: Cell, digits: int = 4) -> str:
     used = np.flatnonzero(pixels * weights if is_long else (weights != 0) | (len(weights) <= 4))
     parts = [f"{_signed(pixels[i])}*{_signed(weights[i])}" for i in used[:MOST_TERMS]]
     terms = _added(parts, len(used)) or "0"
+    if weights.tolist() == [1]:
+        terms = number(pixels[0], digits)
     if bias:
         terms += f" + bias {_signed(bias)}"
     total = number(pixels @ weights + bias, digits)

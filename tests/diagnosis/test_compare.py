@@ -226,7 +226,7 @@ def test_no_step_is_blamed_for_noise(seed):
 def test_a_total_in_16_bits_among_layers_in_float32():
     comparison = convlab.compare(MODEL, X, port(c3=in_half_sums))
     assert comparison.first == "/c3"
-    assert "Add the products in float32" in words(comparison)
+    assert "add its products in float32" in words(comparison)
 
 
 def test_a_photo_that_is_prepared_in_another_way_and_a_softmax():

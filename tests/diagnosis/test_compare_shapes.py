@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import convlab
-from tests.diagnosis.test_compare import MODEL, X, make_model, only, onnx, port, words
+from tests.diagnosis.test_compare import MODEL, X, conv, make_model, only, onnx, port, words
 
 RNG = np.random.default_rng(1)
 SIGNAL = RNG.normal(size=(1, 4, 40)).astype("f4")
@@ -104,6 +104,63 @@ def test_activations_and_pooling_of_a_signal(nodes, got, said):
     constants = {"root": 2**0.5, "one": 1, "half": 0.5} if nodes is GELU else {}
     model = make_model(nodes, {name: np.array(c, "f4") for name, c in constants.items()}, SIGNAL)
     assert said in words(convlab.compare(model, SIGNAL, {"y": got.astype("f4")}))
+
+
+@pytest.mark.parametrize(("pads", "shift"), [((0, 2), 1), ((2, 0), -1)])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_padding_on_another_side_before_a_tanh(pads, shift, stride):
+    nodes = [node("Conv", "x w", "c", pads=[1, 1], strides=[stride]), node("Tanh", "c", "y")]
+    y = np.tanh(convlab.conv1d(np.pad(SIGNAL, [(0, 0), (0, 0), pads]), TAPS, stride=stride))
+    comparison = convlab.compare(make_model(nodes, {"w": TAPS}, SIGNAL), SIGNAL, {"y": y})
+    assert f"every window is shifted by {shift}." in words(comparison)
+
+
+@pytest.mark.parametrize(
+    ("mode", "corners", "said"),
+    [
+        ("linear", "half_pixel", "No layer is wrong"),
+        ("linear", "align_corners", "with align_corners"),
+        ("linear", "asymmetric", "no half-pixel offset"),
+        ("nearest", "asymmetric", "the nearest pixel"),
+    ],
+)
+def test_another_way_to_resize(mode, corners, said):
+    def model(**settings):
+        resize = onnx.helper.make_node("Resize", ["x", "", "by"], ["y"], **settings)
+        return make_model([resize], {"by": np.array([1, 1, 2, 3], "f4")})
+
+    second = model(mode=mode, coordinate_transformation_mode=corners, nearest_mode="floor")
+    assert said in words(convlab.compare(model(mode="linear"), X, second))
+
+
+def test_a_flatten_with_the_channels_last():
+    w = RNG.normal(size=(SIGNAL.size, 30)).astype("f4")
+    model = make_model([node("Flatten", "x", "f"), node("Gemm", "f w", "y")], {"w": w}, SIGNAL)
+    comparison = convlab.compare(model, SIGNAL, {"y": flat(SIGNAL, last=True)[None] @ w})
+    assert "flattened with its channels last" in words(comparison)
+
+
+def test_a_step_that_another_output_shows_to_be_right_is_not_blamed():
+    before = port()["/c2"]
+    outputs = port(add=lambda branch, shortcut: branch + before)
+    said = words(convlab.compare(MODEL, X, only("c", outputs)))
+    assert "It reads /c2 in place of /r2" in said
+
+
+@pytest.mark.parametrize("kept", [np.s_[..., ::2], np.s_[..., ::2, ::2], np.s_[..., 1:]])
+def test_a_dump_that_is_too_small_is_not_taken_for_a_narrower_type(kept, tmp_path):
+    outputs = port()
+    outputs["/c0"].tofile(tmp_path / "c0.bin")
+    outputs["/c1"][kept].tofile(tmp_path / "c1.bin")
+    comparison = convlab.compare(MODEL, X, tmp_path)
+    assert comparison.first == "/c1"
+    assert "has another shape" in words(comparison)
+
+
+def test_a_flat_output_of_the_wrong_size_has_the_layout_of_the_others():
+    outputs = only("c", port(c5=lambda x, w, b: conv(x, w, b, pad=0)))
+    comparison = convlab.compare(MODEL, X, {n: flat(y, last=True) for n, y in outputs.items()})
+    assert comparison.diagnosis.explanations[0].mistakes == ("ignored_setting",)
 
 
 def test_a_layer_without_a_filter_gets_no_advice_about_one():

@@ -72,7 +72,7 @@ def _without_advice(diagnosis: Diagnosis, label: str) -> Diagnosis:
     """Keep only what is wrong with the values. The rest is about a filter that is not there."""
     facts = (replace(each, text=each.text.splitlines()[0]) for each in diagnosis.explanations)
     diagnosis = replace(diagnosis, explanations=(*facts,), probe=None, _notes=())
-    if re.search(r"\b[xw]\b|\*1 =", diagnosis.text):
+    if re.search(r"\b[xw]\b", diagnosis.text):
         return replace(diagnosis, _notes=(f"Here x is the model's {label}, and w is 1.",))
     return diagnosis
 
@@ -149,9 +149,9 @@ def _border(x: Array, padded: Array) -> tuple[list[tuple[int, int]], str] | None
     in a model, and a setting of the convolution in `diagnose`."""
     extra = np.subtract(padded.shape, x.shape)[2:].tolist()
     splits = ([(a, n - a) for a in sorted({0, n // 2, (n + 1) // 2, n})] for n in extra)
-    for *sides, mode in product(*splits, PADDING_MODES) if min(extra) >= 0 else ():
+    for sides, mode in product(product(*splits), PADDING_MODES) if min(extra) >= 0 else ():
         if np.array_equal(pad(x, [(0, 0), (0, 0), *sides], mode), padded):
-            return sides, mode
+            return list(sides), mode
     return None
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 from difflib import get_close_matches
-from math import inf
+from math import inf, prod
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,9 @@ from convlab.diagnosis.porting.drift import MOST_DRIFT
 from convlab.diagnosis.porting.graph import Tensor, Values
 from convlab.quantized import Quantized
 
+LAST = "channels last"
 FAR_NEARER = 3
+PLAUSIBLE = 1e10  # other types, read as float32, give larger values or only tiny ones
 
 
 def outputs_in(got: Any) -> dict[str, Any]:
@@ -87,7 +89,8 @@ def aligned(port: dict[str, Any], expected: Values) -> tuple[Values, dict[str, s
     remarks = {}
     for name, distance in distances.items():
         if not distance:
-            found[name] = _of_wrong_size(name, port[name], expected[name])
+            is_last = any(how.endswith(LAST) for how in settled.values())
+            found[name] = _of_wrong_size(name, port[name], expected[name], is_last)
             continue
         chosen = min(distance, key=distance.__getitem__)
         usual = settled.get((*distance,), chosen)
@@ -123,12 +126,17 @@ def _distances(name: str, given: Any, like: Tensor) -> dict[str, float]:
     return {how: float(share) if np.isfinite(share) else inf for how, share in shares.items()}
 
 
-def _of_wrong_size(name: str, given: Any, like: Tensor) -> Tensor:
-    """A tensor of the wrong size shows its layout only by where its channels are."""
+def _of_wrong_size(name: str, given: Any, like: Tensor, is_last: bool) -> Tensor:
+    """A tensor of the wrong size, with its channels first.
+
+    Its shape may show where they are. If it is flat, `is_last` says where the port has had them.
+    """
     value = next(iter(_typed(name, opened(name, given), like).values()))
     array, right = stored(value), stored(like)
     if array.ndim == right.ndim > 2 and array.shape[1] != right.shape[1] == array.shape[-1]:
         array = np.moveaxis(array, -1, 1)
+    elif is_last and array.ndim == 1 and right.ndim > 2 and not array.size % prod(right.shape[:2]):
+        array = array.reshape(len(right), -1, right.shape[1]).swapaxes(1, 2).ravel()
     return replace(value, values=array) if isinstance(value, Quantized) else array
 
 
@@ -136,8 +144,7 @@ def _typed(name: str, value: Any, like: Tensor) -> dict[str, Any]:
     """A dump in each type that fits. Bare integers have the scale that the model gives them."""
     arrays = {"": value}
     if isinstance(value, Dump):
-        count = real(like).size
-        arrays = value.readings(count) or {"": value.read(len(value.data) // 4, "float32")}
+        arrays = _dump_types(value, like)
     elif isinstance(value, Quantized) and value.axis is not None:
         arrays = {"": value.dequantize()}
     typed = {}
@@ -156,14 +163,30 @@ def _typed(name: str, value: Any, like: Tensor) -> dict[str, Any]:
     return typed
 
 
+def _dump_types(dump: Dump, like: Tensor) -> dict[str, Array]:
+    """A dump in each type that gives it the model's size, or else as float32 of another size.
+
+    A half or a quarter of the values in float32 has the right size for a narrower type.
+    """
+    arrays = dump.readings(stored(like).size)
+    if not arrays:
+        return {"": dump.read(len(dump.data) // 4, "float32")}
+    floats = np.frombuffer(dump.data, "<f4", len(dump.data) // 4)
+    is_usable = isinstance(like, Quantized) or any(
+        each.dtype.kind == "f" and np.isfinite(each).all() for each in arrays.values()
+    )
+    is_float32 = floats.size and np.all(abs(floats) < PLAUSIBLE) and floats.std() > 1 / PLAUSIBLE
+    return {"": floats} if is_float32 and not is_usable else arrays
+
+
 def _layouts(array: Array, shape: Shape) -> dict[str, Array]:
     """The array with this shape, for each layout that it may be in."""
-    if array.size != np.prod(shape):
+    if array.size != prod(shape):
         return {}
     if len(shape) < 3:
         return {"as it is": array.reshape(shape)}
     N, C, *size = shape
-    stored = {"channels first": (N, C, *size, 1), "channels last": (N, 1, *size, C)}
+    stored = {"channels first": (N, C, *size, 1), LAST: (N, 1, *size, C)}
     stored |= {f"blocks of {b}": (N, C // b, *size, b) for b in BLOCKS if C % b == 0 and b < C}
 
     def long(sizes: Shape) -> list[int]:

@@ -20,10 +20,12 @@ PROPOSERS = (
     wrong_steps.of_activation,
     wrong_steps.of_shortcut,
     wrong_steps.of_pooling,
+    wrong_steps.of_resize,
     wrong_steps.of_batch_norm,
     wrong_steps.extra_step,
     wrong_steps.of_stored_type,
     wrong_tensors.of_inputs,
+    wrong_tensors.of_flatten,
     wrong_tensors.of_weights,
     wrong_tensors.of_buffers,
     wrong_tensors.of_unwritten,
@@ -82,6 +84,7 @@ def _trials(stretch: Stretch, diagnosed: Container[str]) -> Iterator[tuple[str, 
         if sum(op in CONVOLUTIONS for op in ops[place:]) <= MOST_CONVOLUTIONS
         or ops[place] == "Input"
     ]
+    names = [name for name in names if name not in stretch.proved]
     for propose, name in product(PROPOSERS, reversed(names)):
         if propose is wrong_tensors.of_earlier_convolution and name in diagnosed:
             continue

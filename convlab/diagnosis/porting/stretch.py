@@ -5,6 +5,7 @@ runtime does the steps after it, and the result is compared with the port's.
 """
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -29,11 +30,14 @@ class Stretch:
     """`values` has every tensor, as the model computes it from the port's, and `port` the port's.
 
     `names` are the steps' results, in order. The last is the one that the port has as `got`.
+    `proved` are those that an earlier tensor of the port's comes from too. That one is right.
     """
 
     def __init__(self, model: Model, values: Values, port: Values, last: str, got: Tensor) -> None:
         self.model, self.nodes, self.values, self.port = model, model.nodes, values, port
         self.names = since_last(model.nodes, port, last)
+        before = takewhile(lambda name: name != last, port)
+        self.proved = {step for name in before for step in since_last(model.nodes, port, name)}
         self.got, self.is_int8 = real(got).astype(np.float32), precision(got) == "int8"
 
     def __getitem__(self, name: str) -> Array:
@@ -82,6 +86,7 @@ class Stretch:
     def earlier(self, name: str, shape: Shape) -> list[str]:
         """The nearest tensors of this shape that come before a step."""
         order, named = [*self.nodes], set(self.model.names.values())
+        named |= {each for each, node in self.nodes.items() if node.op == "Add"}
         before = (each for each in order[: order.index(name)][::-1] if each in named)
         return [each for each in before if each in self.values and self[each].shape == shape][
             :NEAREST

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch.utils._pytree import tree_map_only
 
-from convlab.core.layouts import Array
+from convlab.core.layouts import Array, Shape
 from convlab.diagnosis.arguments import opened, real
 from convlab.diagnosis.porting.graph import Node, Tensor, Values
 from convlab.tracing import (
@@ -48,7 +48,7 @@ class _Call(NamedTuple):
 
 
 class TorchModel:
-    input_shape = None
+    input_shape: Shape | None = None
 
     def __init__(self, module: Any) -> None:
         check_model(module)

@@ -1,4 +1,4 @@
-"""What a port may compute in place of an activation, a pooling, a batch norm or a shortcut."""
+"""What a port may compute in place of an activation, a pooling or another step with no filter."""
 
 from collections.abc import Callable, Iterator
 from itertools import permutations, product
@@ -67,6 +67,13 @@ POOLING_WORDS = (
     "The width of the padding before the image is",
     "The result's size, which ceil_mode changes too, is",
 )
+# For each way to resize m values to n: the place in the input that output i is taken from.
+RESIZINGS: dict[str, Callable[[Array, int, int], Array]] = {
+    "takes the nearest pixel, rounded down": lambda i, m, n: i * m // n,
+    "is linear, with half-pixel centres": lambda i, m, n: (i + 0.5) * m / n - 0.5,
+    "is linear, with align_corners": lambda i, m, n: i * (m - 1) / max(n - 1, 1),
+    "is linear, with no half-pixel offset, as in TensorFlow 1": lambda i, m, n: i * m / n,
+}
 ACTIVATION_OPS = "clip", "leakyrelu", "sigmoid", "hardsigmoid", "hardswish", "silu", "gelu", "tanh"
 
 
@@ -228,6 +235,17 @@ def _of_global_pooling(stretch: Stretch, name: str, x: Array, fix: str) -> Itera
     yield WrongStep(y, "scaled", what, fix)
 
 
+def of_resize(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    node = stretch.nodes[name]
+    for how, place in RESIZINGS.items() if node.op in ("Resize", "interpolate") else ():
+        y = stretch[node.inputs[0]]
+        for axis, (m, n) in enumerate(zip(y.shape, stretch[name].shape, strict=True)):
+            if m != n:
+                weights = 1 - abs(place(np.arange(n), m, n).clip(0, m - 1) - np.arange(m)[:, None])
+                y = np.moveaxis(np.moveaxis(y, axis, -1) @ weights.clip(0), -1, axis)
+        yield WrongStep(y, "resizing", f"The resizing {how}.", "Use the model's mode and offsets.")
+
+
 def of_batch_norm(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     node = stretch.nodes[name]
     if node.op != "BatchNormalization" or not all(node.inputs):
@@ -243,6 +261,7 @@ def of_batch_norm(stretch: Stretch, name: str) -> Iterator[WrongStep]:
         "is missing": x,
         "is applied twice": (stretch[name] - mean) / deviation * gamma + beta,
         "is in training mode, and uses this batch's statistics": own[0] / own[1] * gamma + beta,
+        "has not loaded its running mean and variance": x / np.sqrt(1 + epsilon) * gamma + beta,
         "takes no square root": (x - mean) / deviation**2 * gamma + beta,
         "does not subtract the mean": x / deviation * gamma + beta,
         "has gamma and beta exchanged": normal * beta + gamma,

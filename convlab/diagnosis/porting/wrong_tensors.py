@@ -36,6 +36,15 @@ def of_inputs(stretch: Stretch, name: str) -> Iterator[WrongStep]:
                 yield WrongStep(y, "input_layout", f"{meant} {how}.", LAYOUTS)
 
 
+def of_flatten(stretch: Stretch, name: str) -> Iterator[WrongStep]:
+    node, right = stretch.nodes[name], stretch[name]
+    if node.op.lower() in ("flatten", "reshape", "view") and right.ndim == 2:
+        y = np.moveaxis(stretch[node.inputs[0]], 1, -1).reshape(right.shape)
+        what = "It is flattened with its channels last, and the model has them first."
+        fix = "Move the channels first before you flatten, or reorder the next layer's weights."
+        yield WrongStep(y, "input_layout", what, fix)
+
+
 def _relabelled(x: Array) -> dict[str, Array]:
     last = np.moveaxis(x, 1, -1)
     return {
@@ -83,14 +92,16 @@ def of_weights(stretch: Stretch, name: str) -> Iterator[WrongStep]:
 
 
 def of_earlier_convolution(stretch: Stretch, name: str) -> Iterator[WrongStep]:
-    """The commonest of `diagnose`'s mistakes, for a convolution that another one follows."""
+    """The commonest of `diagnose`'s mistakes, for a convolution that is not given to it."""
     node = stretch.nodes[name]
-    if node.op != "Conv" or len(node.inputs) < 2 or (w := stretch[node.inputs[1]]).ndim != 4:
+    if node.op != "Conv" or len(node.inputs) < 2:
         return
+    w = stretch[node.inputs[1]]
+    taps = tuple(range(2, w.ndim))
     filters = {
-        ("flipped_filter", "is turned by 180 degrees"): w[..., ::-1, ::-1],
-        ("transposed_filter", "has its rows and columns exchanged"): w.swapaxes(2, 3),
-        ("filter_layout", "is stored as RSCK, but read as KCRS"): w.transpose(2, 3, 1, 0),
+        ("flipped_filter", "is turned by 180 degrees"): np.flip(w, taps),
+        ("transposed_filter", "has its rows and columns exchanged"): w.swapaxes(2, -1),
+        ("filter_layout", "is stored as RSCK, but read as KCRS"): w.transpose(*taps, 1, 0),
         ("swapped_k_c", "has its K and C axes exchanged"): w.swapaxes(0, 1),
     }
     filters |= {("filter_layout", how): value for how, value in _relabelled(w).items()}
@@ -100,9 +111,26 @@ def of_earlier_convolution(stretch: Stretch, name: str) -> Iterator[WrongStep]:
     for how, value in _relabelled(stretch[node.inputs[0]]).items():
         y = stretch.redo(name, {node.inputs[0]: value})
         yield WrongStep(y, "input_layout", f"The input {how}.", LAYOUTS)
+    padding = node.settings.get("padding", 0)
+    if node.settings.get("of", "forward") == "forward" and not isinstance(padding, str):
+        most = int(np.max(padding))
+        for shift in sorted({1, most, -most}) if most else ():
+            what = f"The padding is on other sides, so every window is shifted by {shift}."
+            fix = "Pad each side as the model does. TensorFlow's SAME puts an odd zero after."
+            yield WrongStep(_shifted(stretch, name, shift), "padding_side", what, fix)
     for bias in filter(None, [] if stretch.is_int8 else node.inputs[2:]):  # see `of_int8`
         y = stretch.redo(name, {bias: 0 * stretch[bias]})
         yield WrongStep(y, "bias", "The bias is left out.", "Add it to each output of its channel.")
+
+
+def _shifted(stretch: Stretch, name: str, shift: int) -> Array:
+    """A convolution's result if its windows start so many pixels later along each axis."""
+    source, size = stretch.nodes[name].inputs[0], stretch[name].shape[2:]
+    strides = np.broadcast_to(stretch.nodes[name].settings.get("stride", 1), len(size))
+    extra = abs(shift)  # outputs that are computed before the first, and dropped
+    sides = [(extra * stride - shift, extra * stride) for stride in strides]
+    y = stretch.redo(name, {source: np.pad(stretch[source], [(0, 0), (0, 0), *sides])})
+    return y[:, :, *(np.s_[extra : extra + length] for length in size)]
 
 
 def of_buffers(stretch: Stretch, name: str) -> Iterator[WrongStep]:
