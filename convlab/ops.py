@@ -27,6 +27,7 @@ from convlab.cpu import recipes
 from convlab.cpu.plain import PlainFunction
 from convlab.cuda import calls, gpu, simulated
 from convlab.cuda.device import require_cupy
+from convlab.cuda.plans.planning import ARRAYS
 
 AlgorithmLike: TypeAlias = str | PlainFunction
 
@@ -249,8 +250,11 @@ def _run(
             return calls.Request(operation, algorithm, check(first, second, bias))
 
         key = operation, algorithm, repr(settings)  # repr takes lists, and tells True from 1
-        if (result := calls.run(first, second, bias, key, request)) is not None:
-            return result
+        given = {ARRAYS[operation][0]: first, ARRAYS[operation][1]: second}
+        if bias is not None:
+            given["bias"] = bias
+        if results := calls.run(given, key, request):
+            return results[0]
     arrays = {names[0]: first, names[1]: second, "bias": bias}
     return convert_and_run(operation, algorithm, check, padding_mode, **arrays)
 

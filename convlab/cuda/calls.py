@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from types import NoneType, SimpleNamespace
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,13 +19,21 @@ import numpy as np
 from convlab.core.arrays import array_module, check_room
 from convlab.core.dtypes import DType
 from convlab.core.layouts import Array, Shape, is_channels_last, reorder
-from convlab.core.spec import ConvSpec, Operation
+from convlab.core.spec import ConvSpec
 from convlab.cuda import gpu
 from convlab.cuda.device import require_cupy
 from convlab.cuda.driver import relaxed_capture
 from convlab.cuda.executor import Executor
-from convlab.cuda.plans.planning import ARRAYS, HALVES, Problem, Unsuited, dense_strides
-from convlab.cuda.queues import CupyQueue, TorchQueue
+from convlab.cuda.plans.planning import (
+    ARRAYS,
+    GRADIENTS,
+    HALVES,
+    Problem,
+    Task,
+    Unsuited,
+    dense_strides,
+)
+from convlab.cuda.queues import CupyQueue, Form, TorchQueue
 
 MOST_CALLS = 4096  # that are remembered
 ALGORITHMS = {"auto", *gpu.NAMES} - {"cuda:im2col"}  # cuBLAS would not follow PyTorch's stream
@@ -35,57 +43,61 @@ FLOATS = *HALVES, "float32", "float64"  # integers need a check for overflow on 
 class Request(NamedTuple):
     """What a caller wants, with its arguments checked."""
 
-    operation: Operation
+    task: Task
     algorithm: Any
     spec: ConvSpec
     memory: str | None = None  # the order of the result's axes; by default, the first input's
-    float32_dw: bool = False  # for PyTorch's autocast, whose weights stay float32
+    # As under PyTorch's autocast: w's gradient is float32, and so may w and the bias be. They are
+    # then rounded, and the rounded w is one more result.
+    autocast: bool = False
     # From the dtype, the calls that should follow. Their kernels are compiled meanwhile.
-    upcoming: Callable[[DType], Iterable[tuple[Operation, Problem]]] | None = None
+    upcoming: Callable[[DType], Iterable[tuple[Task, Problem]]] | None = None
 
 
 class PlannedCall(NamedTuple):
     """An operation on arrays of one form each, ready to launch."""
 
     execute: Executor
-    names: tuple[str, str, str]  # by which the plan knows the two inputs and the result
-    result: tuple[Shape, Shape, Any]  # its shape, strides and dtype
+    results: dict[str, tuple[Shape, Shape, Any]]  # shape, strides and dtype, by the plan's names
 
 
 _calls: dict[tuple[Any, ...], PlannedCall | None] = {}
 
 
 def run(
-    first: Any, second: Any, bias: Any, settings: Hashable, request: Callable[[], Request]
-) -> Array | None:
-    """Launch a call and return its result, or None unless a kernel can take the arrays as they are.
+    arrays: dict[str, Any], settings: Hashable, request: Callable[[], Request]
+) -> list[Array] | None:
+    """Launch a call and give its results, or None unless kernels can take the arrays as they are.
 
-    `settings` stands for everything else that `request()` depends on, which is called only for a
-    new kind of call.
+    `arrays` go by their names in ARRAYS, and the first is an image. `settings` stands for all else
+    that `request()` depends on, which is called only for a new kind of call.
     """
-    library = _library_of(first.__class__, second.__class__, bias.__class__)
-    if library is None or (library is TorchQueue and not first.is_cuda):
+    values = arrays.values()
+    library = _library_of(*map(type, values))
+    if library is None or (library is TorchQueue and not next(iter(values)).is_cuda):
         return None
-    queue, describe = library(), library.describe
-    key = settings, describe(first), describe(second), None if bias is None else describe(bias)
-    if queue.device != (device := key[1][0]):
+    queue, forms, given = library(), [], {}
+    for name, array in arrays.items():
+        given[name], form = library.describe(array)
+        forms.append(form)
+    key = settings, *forms
+    if queue.device != (device := forms[0][0]):
         with queue.on_device(device):
-            return run(first, second, bias, settings, request)
+            return run(arrays, settings, request)
     try:
         call = _calls[key]
     except KeyError:
         if len(_calls) >= MOST_CALLS:
             _calls.clear()
-        call = _calls[key] = _plan(library, request, [form for form in key[1:] if form])
+        call = _calls[key] = _plan(library, request, dict(zip(arrays, forms, strict=True)))
     if call is None:
         return None
-    execute, (one, other, last), form = call
-    result, address = queue.empty(*form), queue.address
-    given = {one: address(first), other: address(second), last: address(result)}
-    if bias is not None:
-        given["bias"] = address(bias)
-    execute(given, queue)
-    return result
+    results = []
+    for name, (shape, strides, dtype) in call.results.items():
+        results.append(result := queue.empty(shape, strides, dtype))
+        given[name] = library.address(result)
+    call.execute(given, queue)
+    return results
 
 
 @contextmanager
@@ -99,63 +111,73 @@ def beside(array: Any) -> Iterator[None]:
         yield
 
 
-def _plan(library: Any, request: Callable[[], Request], forms: list[Any]) -> PlannedCall | None:
-    device, _, _, own_dtype, _ = forms[0]
-    is_alike = all(form[0] == device and form[3] == own_dtype for form in forms)
-    ranks = [len(form[1]) for form in forms]
+def _plan(
+    library: Any, request: Callable[[], Request], forms: dict[str, Form]
+) -> PlannedCall | None:
+    first = next(iter(forms.values()))
+    device, _, _, own_dtype, _ = first
     dtype_name = str(own_dtype).removeprefix("torch.")
-    if not is_alike or dtype_name not in FLOATS or ranks not in ([4, 4], [4, 4, 1]):
+    ranks_fit = all(len(form[1]) == (1 if name == "bias" else 4) for name, form in forms.items())
+    if dtype_name not in FLOATS or not ranks_fit or any(f[0] != device for f in forms.values()):
         return None
-    operation, algorithm, spec, memory, float32_dw, upcoming = request()
+    task, algorithm, spec, memory, autocast, upcoming = request()
     if not isinstance(algorithm, str) or algorithm not in ALGORITHMS or spec.flip or spec.N == 0:
         return None
-
-    *inputs, result = ARRAYS[operation]
-    import_module("ml_dtypes")  # it teaches NumPy the name "bfloat16"
-    dtype, names = np.dtype(dtype_name), inputs[: len(forms)]
-    unit = dtype.itemsize if library is CupyQueue else 1  # CuPy's strides count bytes
-    steps = {
-        name: tuple(step // unit for step in form[2])
-        for name, form in zip(names, forms, strict=True)
-    }
-    if steps.pop("bias", (1,)) != (1,):
+    exact_dtype = sys.modules["torch"].float32 if autocast else own_dtype  # of the parameters
+    unlike = {name: form[3] for name, form in forms.items() if form[3] != own_dtype}
+    if unlike and unlike != {name: exact_dtype for name in ("w", "bias") if name in forms}:
         return None
-    given = {"x": spec.layout, "w": spec.filter_layout, "y": spec.layout}  # the caller's axes
+
+    import_module("ml_dtypes")  # it teaches NumPy the name "bfloat16"
+    dtype = np.dtype(dtype_name)
+    unit = dtype.itemsize if library is CupyQueue else 1  # CuPy's strides count bytes
+    steps = {name: tuple(step // unit for step in form[2]) for name, form in forms.items()}
+    aligned = {name: form[4] for name, form in forms.items()}
+    if steps.setdefault("bias", (1,)) != (1,):
+        return None
+    axes = {"x": spec.layout, "w": spec.filter_layout, "y": spec.layout}  # the caller's
     usual = {"x": "NCHW", "w": "KCRS", "y": "NCHW"}
     shapes = {"x": spec.input_shape, "w": spec.filter_shape, "y": spec.output_shape}
-    if memory is None:
-        memory = given[result]
-        source = SimpleNamespace(shape=forms[0][1], strides=forms[0][2])
-        if memory == "NCHW" and is_channels_last(source):
-            memory = "NHWC"
-    steps[result] = dense_strides(shapes[result], given[result], memory)
+    shapes["bias"] = (spec.K,)
+    if task in GRADIENTS:
+        results = GRADIENTS[task]  # each with the array whose shape and strides it has
+    else:
+        result = ARRAYS[task][-1]
+        if memory is None:
+            is_last = is_channels_last(SimpleNamespace(shape=first[1], strides=first[2]))
+            memory = "NHWC" if axes[result] == "NCHW" and is_last else axes[result]
+        steps[result] = dense_strides(shapes[result], axes[result], memory)
+        aligned[result], results = True, {result: result}
+    has_dw = "w" in results.values()
+    if unlike and not has_dw:
+        results["rounded"] = "w"
 
-    x, w, y = (reorder(steps[name], given[name], usual[name]) for name in "xwy")
-    aligned = {result: True, names[0]: forms[0][4], names[1]: forms[1][4]}
-    flags = aligned["x"], aligned["w"], aligned["y"]
-    problem = Problem(spec.with_small_steps, dtype, x, w, y, "bias" in names, *flags)
-    problem = replace(problem, float32_dw=float32_dw)
-    algorithm = "cuda" if algorithm == "auto" else algorithm
-
-    cupy = require_cupy()
+    x, w, y = (reorder(steps[name], axes[name], usual[name]) for name in "xwy")
+    flags = "bias" in forms, aligned["x"], aligned["w"], aligned["y"]
+    problem = Problem(spec.with_small_steps, dtype, x, w, y, *flags)
+    problem = replace(problem, float32_w=autocast if has_dw else bool(unlike))
+    if len(results) > 1 and problem.w_order is None:  # no result can lie as this w does
+        return None
+    algorithm, cupy = "cuda" if algorithm == "auto" else algorithm, require_cupy()
     with cupy.cuda.Device(device), relaxed_capture():
-        check_room(cupy, shapes[result], dtype, "The result")
-        gpu.start(algorithm, operation, problem, device)
+        check_room(cupy, shapes[next(iter(results.values()))], dtype, "The result")
+        gpu.start(algorithm, task, problem, device)
         for later in upcoming(dtype) if upcoming else ():
             with suppress(Unsuited):
                 gpu.start(algorithm, *later, device)
-        execute = gpu.prepared(algorithm, operation, problem, device)
-    if float32_dw:
-        own_dtype = sys.modules["torch"].float32
-    strides = tuple(step * unit for step in steps[result])
-    return PlannedCall(execute, (names[0], names[1], result), (shapes[result], strides, own_dtype))
+        execute = gpu.prepared(algorithm, task, problem, device)
+
+    def form_of(name: str) -> tuple[Shape, Shape, Any]:
+        its_dtype = exact_dtype if has_dw and name != "x" else own_dtype
+        return shapes[name], tuple(step * unit for step in steps[name]), its_dtype
+
+    return PlannedCall(execute, {name: form_of(like) for name, like in results.items()})
 
 
 @cache
 def _library_of(*kinds: type) -> type[CupyQueue] | type[TorchQueue] | None:
-    """The library whose own arrays all three are. The last, the bias, may be None."""
+    """The library whose own arrays they all are."""
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    given = set(kinds[:2] if kinds[2] is NoneType else kinds)
-    if cupy and given == {cupy.ndarray}:
+    if cupy and set(kinds) == {cupy.ndarray}:
         return CupyQueue
-    return TorchQueue if torch and given <= {torch.Tensor, torch.nn.Parameter} else None
+    return TorchQueue if torch and set(kinds) <= {torch.Tensor, torch.nn.Parameter} else None

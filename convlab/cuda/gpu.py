@@ -15,7 +15,7 @@ from convlab.cuda.device import require_cupy
 from convlab.cuda.driver import call, driver
 from convlab.cuda.executor import Executor, Memory, Start
 from convlab.cuda.plans import choose
-from convlab.cuda.plans.planning import ARRAYS, VECTOR_BYTES, Card, Problem
+from convlab.cuda.plans.planning import ARRAYS, VECTOR_BYTES, Card, Problem, Task
 from convlab.cuda.plans.steps import Plan, Pointer
 from convlab.cuda.queues import CupyQueue
 from convlab.cuda.source import Launch
@@ -104,7 +104,7 @@ def card(device: int) -> Card:
 
 
 @lru_cache(maxsize=1024)
-def start(algorithm: str, operation: Operation, problem: Problem, device: int) -> Plan:
+def start(algorithm: str, operation: Task, problem: Problem, device: int) -> Plan:
     """Plan a call, and start to compile its kernels."""
     plan = choose.plan(algorithm, problem, card(device), operation)
     for launch in plan.launches:
@@ -113,6 +113,6 @@ def start(algorithm: str, operation: Operation, problem: Problem, device: int) -
 
 
 @lru_cache(maxsize=1024)
-def prepared(algorithm: str, operation: Operation, problem: Problem, device: int) -> Executor:
+def prepared(algorithm: str, operation: Task, problem: Problem, device: int) -> Executor:
     """A call's plan, with its kernels compiled and loaded."""
     return Executor(start(algorithm, operation, problem, device), problem.dtype, Gpu(device))

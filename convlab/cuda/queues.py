@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import cache
 from operator import attrgetter, methodcaller
 from typing import Any, TypeAlias
 
@@ -17,44 +18,47 @@ Form: TypeAlias = tuple[int, Shape, Shape, Any, bool]  # device, shape, strides,
 held_for_graphs: list[Any] = []
 
 
+@cache
+def _cupy_functions() -> tuple[Any, ...]:
+    """Looked up once: a module that has a `__getattr__`, as CuPy's do, is slow to search."""
+    cupy = sys.modules["cupy"]
+    return cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream, cupy.cuda.alloc, cupy.ndarray
+
+
 class CupyQueue:
     """The current stream, and the temporary arrays of one call."""
 
     address = attrgetter("data.ptr")
 
     def __init__(self) -> None:
-        self.cupy = sys.modules["cupy"]
-        self.device = self.cupy.cuda.runtime.getDevice()
-        stream = self.cupy.cuda.get_current_stream()
-        self.stream = stream.ptr
+        get_device, get_stream, self.allocate, self.ndarray = _cupy_functions()
+        stream = get_stream()
+        self.device, self.stream = get_device(), stream.ptr
         self.is_capturing = self.stream != 0 and stream.is_capturing()
-        self.temporaries = held_for_graphs if self.is_capturing else []
+        self.temporaries: list[Any] = []
+        if self.is_capturing:
+            self.temporaries, self.allocate = held_for_graphs, relaxed_capture()(self.allocate)
 
     def scratch(self, size: int, dtype: DType) -> int:
-        return int(self.hold(self._allocate(size * dtype.itemsize)).ptr)
+        return int(self.hold(self.allocate(size * dtype.itemsize)).ptr)
 
     def hold(self, memory: Any) -> Any:
         self.temporaries.append(memory)
         return memory
 
     def empty(self, shape: Shape, strides: Shape, dtype: DType) -> Array:
-        memory = self._allocate(math.prod(shape) * dtype.itemsize)
-        return self.cupy.ndarray(shape, dtype, memory, strides)
-
-    def _allocate(self, size: int) -> Any:
-        if not self.is_capturing:
-            return self.cupy.cuda.alloc(size)
-        with relaxed_capture():
-            return self.cupy.cuda.alloc(size)
+        return self.ndarray(shape, dtype, self.allocate(math.prod(shape) * dtype.itemsize), strides)
 
     @staticmethod
     def on_device(device: int) -> Any:
         return sys.modules["cupy"].cuda.Device(device)
 
     @staticmethod
-    def describe(array: Array) -> Form:
+    def describe(array: Array) -> tuple[int, Form]:
+        """Its address, and all that a plan depends on."""
         data = array.data
-        return data.device_id, array.shape, array.strides, array.dtype, data.ptr % VECTOR_BYTES == 0
+        is_aligned = (address := data.ptr) % VECTOR_BYTES == 0
+        return address, (data.device_id, array.shape, array.strides, array.dtype, is_aligned)
 
 
 class TorchQueue:
@@ -82,6 +86,6 @@ class TorchQueue:
         return sys.modules["torch"].cuda.device(device)
 
     @staticmethod
-    def describe(tensor: Any) -> Form:
-        is_aligned = tensor.data_ptr() % VECTOR_BYTES == 0
-        return tensor.get_device(), tensor.shape, tensor.stride(), tensor.dtype, is_aligned
+    def describe(tensor: Any) -> tuple[int, Form]:
+        aligned = (address := tensor.data_ptr()) % VECTOR_BYTES == 0
+        return address, (tensor.get_device(), tensor.shape, tensor.stride(), tensor.dtype, aligned)

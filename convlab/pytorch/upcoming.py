@@ -14,8 +14,8 @@ from convlab.core.dtypes import DType
 from convlab.core.errors import ShapeError
 from convlab.core.layouts import DEFAULT_FILTER_LAYOUT, Shape
 from convlab.core.parsing import conv_spec
-from convlab.core.spec import ConvSpec, Operation
-from convlab.cuda.plans.planning import HALVES, Problem
+from convlab.core.spec import ConvSpec
+from convlab.cuda.plans.planning import Problem, Task
 
 
 class Layer(NamedTuple):
@@ -44,13 +44,13 @@ def remember_order(modules: Sequence[Any]) -> None:
 
 
 def upcoming_calls(
-    spec: ConvSpec, gradients: Sequence[Operation], layout: str, dtype: DType
-) -> Iterator[tuple[Operation, Problem]]:
+    spec: ConvSpec, gradients: Sequence[Task], layout: str, autocast: bool, dtype: DType
+) -> Iterator[tuple[Task, Problem]]:
     """The forward passes that should follow that of `spec`, and its own `gradients`."""
 
-    def problem(spec: ConvSpec, has_bias: bool = False) -> Problem:
+    def problem(spec: ConvSpec, has_bias: bool, float32_w: bool) -> Problem:
         spec = replace(spec, layout=layout, filter_layout=DEFAULT_FILTER_LAYOUT[layout])
-        return Problem.dense(spec, dtype, has_bias)
+        return replace(Problem.dense(spec, dtype, has_bias), float32_w=float32_w)
 
     # A layer most likely reads the latest image that has its number of channels.
     sizes = {spec.C: (spec.H, spec.W), spec.K: (spec.P, spec.Q)}
@@ -62,7 +62,6 @@ def upcoming_calls(
             guess = conv_spec((spec.N, C, *((1, 1) if is_gate else sizes[C])), *layer[:-1])
             if not is_gate:
                 sizes[guess.K] = guess.P, guess.Q
-            yield "forward", problem(guess, layer.has_bias)
+            yield "forward", problem(guess, layer.has_bias, autocast)
     for operation in gradients:
-        autocast = operation == "backward_filter" and dtype.name in HALVES  # as is usual
-        yield operation, replace(problem(spec), float32_dw=autocast)
+        yield operation, problem(spec, False, autocast and operation != "backward_data")

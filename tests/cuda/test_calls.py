@@ -59,6 +59,7 @@ def test_new_values_get_new_results_with_no_new_plan(moves):
         lambda x, w: convlab.conv2d(x, w, w[:, 0, 0, 0]),
         lambda x, w: convlab.conv2d(x, w, algorithm="im2col"),
         lambda x, w: convlab.conv2d(x[0, 0], w[0, 0]),
+        lambda x, w: convlab.conv2d(x, w.double() if hasattr(w, "double") else w.astype(float)),
     ],
 )
 def test_calls_that_need_more_than_the_plan(moves, call):

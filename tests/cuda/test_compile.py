@@ -50,6 +50,12 @@ def launch_for(name, turn):
     if name == "channels_last":
         spec = conv_spec((4, 24, 30, 31), (16, 24, 1, 3), 1, 0, 1, 1)
         return choose.plan("cuda", Problem.dense(spec, dtype), H100, "backward_filter").launches[0]
+    if name == "round_parameters":
+        problem = Problem.dense(SPEC, np.dtype("float16"), has_bias=turn > 0)
+        return choose.plan("cuda", replace(problem, float32_w=True), H100).launches[0]
+    if name == "bias_gradient":
+        problem = Problem.dense(conv_spec((3, 8, 1, 1), (5, 8, 1, 1), 1, 0, 1, 1), dtype)
+        return choose.plan("cuda", problem, H100, "all_gradients").launches[-1]
     if name == "pool":
         return pool(Problem.dense(replace(SPEC, layout="NHWC"), dtype), average=turn == 1).launch
     rung, task = HELPERS.get(name, (name, "forward" if turn or name in UNFUSED else "fused"))

@@ -1,12 +1,16 @@
 """Every kernel on the simulator, where a race or a stray access raises."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
 import convlab
+from convlab.core.parsing import conv_spec
+from convlab.cuda.executor import Executor
 from convlab.cuda.plans import choose, winograd
-from convlab.cuda.plans.planning import Card
+from convlab.cuda.plans.planning import Card, Problem
 from convlab.cuda.simulated import Simulator
 from tests.cuda.cases import (
     DTYPES,
@@ -95,6 +99,48 @@ def test_winograd_in_parts(task, monkeypatch):
     assert names.count("winograd_inputs") == 2
     case.x[1, 2, 0, 4] = np.nan
     case.check(run("winograd", case, T4))
+
+
+@pytest.mark.parametrize(("task", "result"), [("forward", "y"), ("backward_data", "x")])
+def test_float32_parameters_are_rounded_first(task, result):
+    spec = conv_spec((2, 5, 6, 24), (16, 3, 3, 24), 2, 1, 1, 1, "NHWC")
+    problem, rng = Problem.dense(spec, np.dtype("float16"), True), np.random.default_rng(0)
+    sizes = {"x": 1440, "y": 288, "w": 3456, "bias": spec.K if task == "forward" else spec.C}
+    exact = {name: rng.standard_normal(size, "float32") for name, size in sizes.items()}
+    right, found = ({name: a.astype("float16") for name, a in exact.items()} for _ in range(2))
+    found |= {"w": exact["w"], "bias": exact["bias"], "rounded": np.zeros(3456, "float16")}
+    for arrays, float32_w in (right, False), (found, True):
+        plan = choose.plan("cuda:tma", replace(problem, float32_w=float32_w), H100, task)
+        Executor(plan, problem.dtype, Simulator())(arrays, Simulator())
+    assert_array_equal(found["rounded"], right["w"])
+    assert_array_equal(found[result], right[result])
+
+
+@pytest.mark.parametrize(("filters", "taps", "groups"), [(72, 1, 1), (16, 3, 2), (16, 3, 16)])
+def test_both_gradients_from_one_plan(filters, taps, groups, monkeypatch):
+    monkeypatch.setattr(choose, "FEW_TERMS", 0)
+    shapes = (3, 9, 11, 16), (filters, taps, taps, 16 // groups)
+    spec, rng = conv_spec(*shapes, 1, "same", 1, groups, "NHWC"), np.random.default_rng(0)
+    x, w, y = (rng.integers(-1, 2, s).astype("float16") for s in (*shapes, spec.output_shape))
+    arrays = {"x": x, "w": w, "y": y, "dx": x * np.nan, "dw": w * np.nan}
+    plan = choose.plan("cuda", Problem.dense(spec, x.dtype), Card(90, 4), "both_gradients")
+    Executor(plan, x.dtype, Simulator())({n: a.ravel() for n, a in arrays.items()}, Simulator())
+    options = {"padding": "same", "groups": groups, "layout": "NHWC"}
+    assert_array_equal(arrays["dx"], convlab.conv2d_backward_data(y, w, x.shape, **options))
+    assert_array_equal(arrays["dw"], convlab.conv2d_backward_filter(x, y, w.shape, **options))
+
+
+@pytest.mark.parametrize(("dtype", "result"), [("float16", "float32"), ("float64", "float64")])
+def test_a_gate_gets_the_gradient_of_its_bias_too(dtype, result):
+    spec, rng = conv_spec((70, 3, 1, 1), (37, 3, 1, 1), 1, 0, 1, 1), np.random.default_rng(0)
+    x, w, y = (rng.integers(-9, 9, shape).astype(dtype) for shape in [(70, 3), (37, 3), (70, 37)])
+    arrays = {"x": x, "w": w, "y": y, "dx": x * np.nan, "dw": np.full(w.shape, np.nan, result)}
+    arrays["db"] = np.full(37, np.nan, result)
+    problem = replace(Problem.dense(spec, x.dtype), float32_w=result == "float32")
+    execute = Executor(choose.plan("cuda", problem, H100, "all_gradients"), x.dtype, Simulator())
+    execute({name: array.ravel() for name, array in arrays.items()}, Simulator())
+    for name, right in {"dx": y @ w, "dw": y.T @ x, "db": y.sum(0)}.items():
+        assert_array_equal(arrays[name], right)
 
 
 @pytest.mark.parametrize("name", ["coalesced", "im2col", "implicit_gemm"])

@@ -111,6 +111,29 @@ def test_under_autocast_the_gradients_are_as_near_to_float64_as_pytorchs(dtype, 
         assert (found - right).norm() <= 1.2 * (theirs - right).norm()
 
 
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("size", "taps", "groups"), [(1, 1, 1), (9, 1, 1), (9, 3, 8), (9, 3, 64)])
+def test_under_autocast_whole_numbers_get_exact_gradients(size, taps, groups, compiled, device):
+    """At size 1 the layer is a squeeze-and-excitation gate, whose bias takes a route of its own."""
+    torch.manual_seed(0)
+    layer = nn.Conv2d(64, 64, taps, 1, taps // 2, groups=groups).to(device, memory_format=LAST)
+    for parameter in layer.parameters():
+        parameter.data.random_(-1, 2)
+    x, dy = torch.randint(-1, 2, (2, 40, size, size, 64), device=device).permute(0, 1, 4, 2, 3)
+    exact, layer, found = copy.deepcopy(layer).double(), pytorch.swap(layer), []
+    if compiled:
+        torch.compiler.reset()
+        backend = "inductor" if device == "cuda" else "aot_eager"
+        layer = torch.compile(layer, backend=backend, fullgraph=True)
+    for model, dtype in (exact, torch.float64), (layer, torch.float16):
+        image = x.to(dtype).requires_grad_()
+        with torch.autocast(device, torch.float16):
+            y = model(image)
+        found.append([y, *torch.autograd.grad(y, [image, *model.parameters()], dy.to(dtype))])
+    torch.testing.assert_close(*found, rtol=0, atol=1e-6, check_dtype=False)
+
+
 @pytest.mark.gpu
 def test_a_step_can_be_replayed_from_a_cuda_graph():
     model, x = small_network()

@@ -20,7 +20,7 @@ def test_the_inputs_of_a_residual_block_with_a_gate_are_foreseen(monkeypatch):
         torch.nn.ModuleList([conv(8, 16, 1), conv(16, 16, 3, 2), *gate, conv(16, 32, 1), shortcut])
     )
     first = conv_spec((5, 8, 20, 12), (16, 8, 1, 1), 1, 0, 1, 1)
-    calls = upcoming.upcoming_calls(first, ["backward_filter"], "NHWC", np.dtype("float16"))
+    calls = upcoming.upcoming_calls(first, ["backward_filter"], "NHWC", True, np.dtype("float16"))
     assert [(operation, problem.spec.input_shape) for operation, problem in calls] == [
         ("forward", (5, 20, 12, 16)),
         ("forward", (5, 1, 1, 16)),

@@ -208,7 +208,7 @@ def plan(name: str, problem: Problem, card: Card) -> Plan:
     splitter, parts, count = SPLITTERS.get(name, _best), [], 0
     for n in range(0, spec.N, images):  # the parts of a huge batch only make more shares
         part = problem.with_batch(min(images, spec.N - n))
-        split = splitter(replace(part, float32_dw=True), card)
+        split = splitter(replace(part, float32_w=True), card)
         is_whole = split.splits == 1 and images == spec.N and not problem.adds_to_y
         if is_whole and split.memory == problem.w_order and problem.w_aligned:
             return splitter(part, card).shares.on(partials=Pointer("w"))

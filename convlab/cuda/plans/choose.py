@@ -1,5 +1,6 @@
 """The kernels by name, and the rule that picks one for `algorithm="cuda"`."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -16,8 +17,17 @@ from convlab.cuda.plans import (
     stems,
     winograd,
 )
-from convlab.cuda.plans.planning import Card, Problem, Unsuited, first_that_suits, need
-from convlab.cuda.plans.steps import Plan
+from convlab.cuda.plans.planning import (
+    THREADS,
+    Card,
+    Problem,
+    Task,
+    Unsuited,
+    ceil_div,
+    first_that_suits,
+    need,
+)
+from convlab.cuda.plans.steps import Plan, Pointer, Scratch, joined, one_launch
 
 PLANNERS: dict[str, Callable[[Problem, Card], Plan]] = {
     planner.__name__: planner
@@ -44,9 +54,20 @@ UNFUSED = ("direct", "coalesced", "tiled", "im2col")  # they cannot add a residu
 FEW_TERMS = 2**20  # for a gradient this small, one direct launch beats several clever ones
 
 
-def plan(algorithm: str, problem: Problem, card: Card, operation: Operation = "forward") -> Plan:
+def plan(algorithm: str, problem: Problem, card: Card, operation: Task = "forward") -> Plan:
     """The plan of "cuda", "cuda:NAME" or "cuda_sim:NAME"."""
-    problem, name = problem.tidied(), algorithm.partition(":")[2]
+    problem, spec, name = problem.tidied(), problem.spec, algorithm.partition(":")[2]
+    if operation == "all_gradients":
+        both = plan(algorithm, problem, card, "both_gradients")
+        db = problem.launch("bias_gradient", (ceil_div(spec.K, 32),), 1024)
+        return joined(both.name, [both, one_launch(db, ("y", "db"))])
+    if operation == "both_gradients":
+        dx = plan(algorithm, replace(problem, float32_w=False), card, "backward_data")
+        dw = plan(algorithm, problem, card, "backward_filter")
+        return joined(dx.name, [dx.on(x=Pointer("dx")), dw.on(w=Pointer("dw"))])
+    if problem.float32_w and operation != "backward_filter":
+        rest = plan(algorithm, replace(problem, float32_w=False), card, operation)
+        return _after_rounding(problem, spec.K if operation == "forward" else spec.C, rest)
     try:
         if operation == "forward":
             return problem.in_parts(problem.images_that_fit_int, partial(_forward, name, card))
@@ -56,6 +77,17 @@ def plan(algorithm: str, problem: Problem, card: Card, operation: Operation = "f
             f"algorithm={algorithm!r} does not suit this call: {reason}. "
             "algorithm='cuda' chooses a kernel that does, and 'cuda_sim' takes every call."
         ) from None
+
+
+def _after_rounding(problem: Problem, biases: int, plan: Plan) -> Plan:
+    """Run `plan` on rounded copies of w and the bias. The caller provides w's, as "rounded"."""
+    bias = "rounded_bias" if problem.has_bias else "bias"
+    grid = (ceil_div(math.prod(problem.spec.filter_shape), 4 * THREADS),)
+    launch = problem.launch("round_parameters", grid, THREADS, TURNS=4, BIASES=biases)
+    rounding = one_launch(launch, ("w", "bias", bias, "rounded"))
+    if problem.has_bias:
+        rounding = replace(rounding, scratch={bias: Scratch(biases, problem.dtype)})
+    return joined(plan.name, [rounding, plan.on(w=Pointer("rounded"), bias=Pointer(bias))])
 
 
 def _forward(name: str, card: Card, problem: Problem) -> Plan:

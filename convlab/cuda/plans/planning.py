@@ -5,16 +5,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TypeVar
+from typing import Literal, TypeAlias, TypeVar
 
 from convlab.core.dtypes import DType
 from convlab.core.errors import ShapeError
 from convlab.core.layouts import Shape, reorder
-from convlab.core.spec import ConvSpec, span
+from convlab.core.spec import ConvSpec, Operation, span
 from convlab.cuda.plans.steps import Plan, Pointer, Scratch, Step, joined
 from convlab.cuda.source import Launch, spec_constants, with_constants
 
 T = TypeVar("T")
+
+# Training asks for several gradients at once. Each is listed with the array that it lies like.
+GRADIENTS = {
+    "both_gradients": {"dx": "x", "dw": "w"},
+    "all_gradients": {"dx": "x", "dw": "w", "db": "bias"},  # only where y's images are one pixel
+}
+Task: TypeAlias = Operation | Literal["both_gradients", "all_gradients"]
 
 ARRAYS = {  # in the order of each operation's arguments. A gradient goes by its array's name.
     "forward": ("x", "w", "bias", "y"),
@@ -104,7 +111,7 @@ class Problem:
     relu: bool = False
     w_reversed: bool = False  # these two serve the data gradient: see weight_index in common.cuh
     w_group_gap: int = 0
-    float32_dw: bool = False  # the filter's gradient is float32, whatever the dtype
+    float32_w: bool = False  # w and the bias, or w's gradient, are float32 whatever the dtype
 
     def tidied(self) -> "Problem":
         """The same problem, with plain values for the memory strides that have no effect."""
@@ -199,7 +206,7 @@ class Problem:
         types = {
             "Value": C_TYPES[self.dtype.name],
             "Sum": "float" if self.dtype.name in HALVES else C_TYPES[self.dtype.name],
-            "Result": "float" if self.float32_dw else "Value",
+            "Result": "float" if self.float32_w else "Value",
             "Index": "int" if self.fits_int else "long long",
         }
         common = spec_constants(self.spec) | {"HAS_BIAS": self.has_bias}

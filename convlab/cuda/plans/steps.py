@@ -1,7 +1,7 @@
 """A plan: the steps of one call, as plain data. `convlab.cuda.executor` runs them.
 
 Steps name their arrays. "x", "w", "bias" and "y" are the caller's, or their gradients. Any other
-name is scratch memory, which the plan lists.
+name is scratch memory if the plan lists it, and else one more of the caller's results.
 """
 
 from collections.abc import Iterable, Mapping
