@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
-from statistics import median
+from statistics import mean
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ import torch
 from convlab.bench.figures import StepTiming
 from convlab.pytorch import swap
 
-WARM_UP_STEPS, ROUNDS, STEPS_IN_A_ROUND = 3, 5, 3
+WARM_UP_STEPS, ROUNDS, STEPS_IN_A_ROUND = 3, 16, 3
 
 
 def timm_model(name: str) -> tuple[Any, tuple[int, ...]]:
@@ -80,7 +80,11 @@ class Race:
 
 
 def _take_turns(contenders: list[Callable[[], None]]) -> list[float]:
-    """Each one's median milliseconds. Time in which the GPU waits for the host counts too."""
+    """Each one's milliseconds. Time in which the GPU waits for the host counts too.
+
+    A host has fast and slow spells, and a median would jump between the two. So this is the mean
+    of the middle half of the rounds.
+    """
 
     def milliseconds(work: Callable[[], None], count: int) -> float:
         work()  # it fills the GPU's queue, as the step before does in training
@@ -95,4 +99,5 @@ def _take_turns(contenders: list[Callable[[], None]]) -> list[float]:
     for work in contenders:
         milliseconds(work, WARM_UP_STEPS - 1)
     rounds = [[milliseconds(work, STEPS_IN_A_ROUND) for work in contenders] for _ in range(ROUNDS)]
-    return [round(median(times), 3) for times in zip(*rounds, strict=True)]
+    middle = slice(ROUNDS // 4, ROUNDS - ROUNDS // 4)
+    return [round(mean(sorted(times)[middle]), 3) for times in zip(*rounds, strict=True)]
