@@ -58,6 +58,6 @@ def recorded(number: int = 1) -> Run:
 
 
 def recorded_steps() -> list[StepTiming]:
-    """Training steps that `convlab bench --train` timed on an H100."""
-    text = (files("convlab.bench") / "h100_steps.json").read_bytes()
+    """Training steps that `convlab bench --train` timed on an H200."""
+    text = (files("convlab.bench") / "h200_steps.json").read_bytes()
     return [StepTiming(**fields) for fields in json.loads(text)]

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode = parser.add_mutually_exclusive_group().add_argument
     mode("--cpu", action="store_true", help="time the CPU, even if there is a GPU")
     mode("--memory", action="store_true", help="measure the CPU's scratch memory, not speed")
-    mode("--recorded", action="store_true", help="show the H100 run that comes with convlab")
+    mode("--recorded", action="store_true", help="show the GPU runs that come with convlab")
     mode("--train", metavar="MODEL", help="time a training step of a timm model, such as resnet50")
     add = parser.add_argument_group("with --train").add_argument
     add("--dtype", choices=["bfloat16", "float16"], help="autocast's type (default: bfloat16)")
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(table.rungs(figures), end="\n\n")
     print(figures)
     if arguments.recorded:
-        print(f"\n{table.steps(results.recorded_steps())}")
+        print(f"\nTraining steps, recorded on an H200\n{table.steps(results.recorded_steps())}")
     if "cuDNN" not in figures.versions:
         print("To compare with cuDNN, install a PyTorch that is built for CUDA.")
     if arguments.json:
@@ -86,7 +86,7 @@ def _train(arguments: argparse.Namespace) -> None:
     if any(getattr(arguments, option) for option in LAYER_OPTIONS):
         raise SystemExit("--train takes only --batch, --dtype and --compile.")
     if reason := why_no_gpu():
-        raise SystemExit(f"--train needs a GPU. {reason} --recorded shows figures from an H100.")
+        raise SystemExit(f"--train needs a GPU. {reason} --recorded shows figures from an H200.")
     if not (find_spec("timm") and import_module("torch").cuda.is_available()):
         raise SystemExit("--train needs timm, and a PyTorch that is built for CUDA.")
     from convlab.bench import table, training

@@ -26,7 +26,7 @@ def test_the_recorded_run_with_its_files(tmp_path, capsys):
     output = capsys.readouterr().out
     assert repr(bench.recorded(3)) in output
     assert "tensor_cores" in output
-    assert "resnet50 256 bfloat16 eager 63.5 60.0 1.06x 30% 1.24x" in " ".join(output.split())
+    assert "resnet50 256 bfloat16 eager 53.6 50.4 1.06x 32% 1.28x" in " ".join(output.split())
     assert bench.load(tmp_path / "run.json") == bench.recorded(3)
     assert Image.open(tmp_path / "roof.png").width > 1000
 
