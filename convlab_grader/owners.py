@@ -70,7 +70,8 @@ def _reassign(students: list[Student], lines: Sequence[MarkLine], history: Histo
         owner = Student(NOBODY) if is_nobodys else _person(line, line.value, students)
         holder, files = _files_meant(line, students)
         # It is for the files that were there when it was written.
-        then = history.claim(line_key, stated, [file.digest for file in files])
+        repeats = [each for each in stated if stated[each].student == line.student]
+        then = history.claim(line_key, repeats, [file.digest for file in files])
         if holder.row and holder is not owner:  # what they send later is their own
             files = [file for file in files if file.digest in then]
             owner.questions |= dict.fromkeys(line.masters, f"see row {line.row} of your marks")

@@ -104,6 +104,14 @@ def test_work_that_a_student_sends_after_theirs_was_given_away_is_their_own(grad
     assert (late.scores["ann", "01"], late.uploaded[2:4]) == ("8", [["bo", "4"], ["cy", "3"]])
 
 
+def test_two_students_swap_all_their_work_even_if_a_file_of_theirs_is_equal(grade_files):
+    helpers = {f"{name}/helper.py": "x = 1" for name in ("ann", "bo")}
+    marks = f"{HEADER}ann,,belongs to,bo\nbo,,belongs to,ann"
+    out = grade_files(ON_TIME | helpers, roster=ROSTER, marks=marks).out
+    owners = {row["file"]: row["student"] for row in read_grades(out, "files.csv")}
+    assert [owners[name] for name in helpers] == ["bo", "ann"]
+
+
 def test_a_download_that_was_mended_in_place_counts_as_it_is_now(no_kernel, tmp_path):
     files = {"ann/p.ipynb": earning(3), "jd/p.ipynb": earning(4), "test/p.ipynb": earning(5)}
     words = "grade", saved(tmp_path / "in", files), "--out", tmp_path / "out"
