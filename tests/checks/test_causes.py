@@ -41,7 +41,7 @@ SLIPS = [  # the exercise, the id, words of the cause, words of the last hint, a
     (
         "output_map",
         "wrong_variable",
-        "`H` is the wrong quantity",
+        "axis 2 of `x` is needed",
         "W - S + 1",
         "W - S + 1",
         "H - S + 1",

@@ -247,7 +247,7 @@ def search(
         found = searching.one_slip(changes, only_likely)
         if not found and effort == 1 and not only_likely:
             found = searching.two_slips(changes, start)
-        return report(program, found, shown) if found else None
+        return report(program, found, tests) if found else None
 
 
 def _may_undo_a_step(edit: Edit) -> bool:

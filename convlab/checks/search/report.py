@@ -5,12 +5,14 @@ edit whatever the learner had in mind. The values that follow it are measured.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from difflib import unified_diff
 from functools import partial
 from textwrap import dedent
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from convlab.checks.cases import Case
 from convlab.checks.limits import limited
@@ -27,6 +29,9 @@ from convlab.checks.search.syntax import (
 )
 from convlab.diagnosis.ids import IN_A_LINE
 
+Tests: TypeAlias = Sequence[tuple[Case, Any]]  # with their right results. The first is shown
+
+LOGGED_TESTS = 8
 HAS_NO_EFFECT = re.compile(r"len|min|max|int|abs|sum|(np|math)\..*|.*\.(reshape|transpose)")
 PARTICULAR = {"rounded_down", "rounded_up", "wrong_comparison", "wrong_sign", "wrong_function"}
 IDLE = re.compile(r"|pass|(\w+) = \1")  # lines that an edit leaves behind
@@ -37,14 +42,14 @@ class Repair(NamedTuple):
     rival: Change  # of another line, if that works too
 
 
-def report(program: Any, found: Sequence[Repair], case: Case) -> tuple[list[str], str, str]:
+def report(program: Any, found: Sequence[Repair], tests: Tests) -> tuple[list[str], str, str]:
     """The ids, the words and the corrected lines, for one change or two that are both needed."""
     ids, lines = [], []
     for change, rival in sorted(found, key=lambda each: each.change[0].node.line):
         others = sum((each.change for each in found if each.change != change), ())
         if not rival:
             ids.append(change[0].id)
-            words = [reason(change[0]), *_values(program, change, others, case)]
+            words = [reason(change[0]), *_values(program, change, others, tests)]
             lines += [*_places(change), " ".join(words)]
             continue
         # No line is blamed. But whichever has the slip, the later one meets a wrong value.
@@ -55,7 +60,7 @@ def report(program: Any, found: Sequence[Repair], case: Case) -> tuple[list[str]
             if len(kinds := {earlier[0].id, later[0].id}) == 1 or not kinds & PARTICULAR:
                 ids.append(later[0].id)
                 words.append(reason(later[0]))
-            lines.append(" ".join([*words, *_values(program, later, others, case)]))
+            lines.append(" ".join([*words, *_values(program, later, others, tests)]))
     return (
         ids,
         "\n".join(dict.fromkeys(lines)),
@@ -71,9 +76,10 @@ def _shared_variable(earlier: Node, later: Node) -> str:
     return next((name for name in targets if name in used), "")
 
 
-def _values(program: Any, change: Change, others: Change, case: Case) -> list[str]:
+def _values(program: Any, change: Change, others: Change, tests: Tests) -> list[str]:
     with suppress(*CAUGHT):  # they cannot always be had
-        return limited(partial(_first_difference, program, change[0], change + others, case), 5)
+        sentences = _logged_sentences(program, change[0], change + others, tests[:LOGGED_TESTS])
+        return limited(partial(list, sentences), 5)
     return []
 
 
@@ -116,28 +122,56 @@ def reason(edit: Edit) -> str:
     return text + "".join(f" `{name}` is never used." for name in unused[:1])
 
 
-def _first_difference(program: Any, edit: Edit, everything: Change, case: Case) -> list[str]:
-    """A sentence on the first time that the written formula differs from the one that works."""
+def _logged_sentences(program: Any, edit: Edit, everything: Change, tests: Tests) -> Iterator[str]:
+    """Sentences on the first time that the written formula differs from the one that works."""
     formula = _enclosing_formula(edit.node)
     edited = edited_part(formula, edit)
     if edit.id == "wrong_size" or not edited or not formula.is_value or formula.type == "number":
-        return []
+        return
     calls = [n.children[0].text for n in formula.walk() if n.type == "call"]
     if not all(map(HAS_NO_EFFECT.fullmatch, calls)):
-        return []
+        return
     names = [name for name in formula.names if formula.code.kinds[name] == "number"]
     if formula.code.is_cuda and (names != formula.names or formula.type == "subscript"):
-        return []
+        return
     names = [name for name in names if name != formula.text]
-    logging = program.logging_expression(edited, [formula.text, *names])
+    node = edit.node
+    is_size = node.kind == "number" and len(edit.splices) == 1 and not node.code.varies(node.text)
+    parts = [node.text, edit.splices[0].text] if is_size else ["0", "0"]
+    logging = program.logging_expression(edited, [formula.text, *parts, *names])
     splices = (Splice(formula.start, formula.end, logging),)
     logged = tuple(e._replace(splices=splices) if e is edit else e for e in everything)
-    new, old, *values = program.logged_values(logged, case)
+    logs = [program.logged_values(logged, case) for case, _ in tests[: None if is_size else 1]]
+    written, needed = (_size_name(tests, [log[i] if log else "" for log in logs]) for i in (2, 3))
+    if written and needed:
+        yield f"`{_flat(node.text)}` is {written}, but here {needed} is needed."
+    if not logs[0]:
+        return
+    new, old, _, _, *values = logs[0]
     if not precedence(formula.text) and {old, new} <= {"0", "1", "True", "False"}:
         old, new = ("true", "false") if old in ("1", "True") else ("false", "true")
     given = ", ".join(f"{name} = {value}" for name, value in zip(names, values, strict=True))
     where = f", with {given}" if given else ""
-    return [f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}."]
+    yield f"In the case below{where}, `{_flat(formula.text)}` is {old} and should be {new}."
+
+
+def _size_name(tests: Tests, logged: Sequence[str]) -> str:
+    """The words for a size of the task that equals the logged value in every case, or ""."""
+    pairs = [(_sizes(*test), value) for test, value in zip(tests, logged, strict=False) if value]
+    if len({value for _, value in pairs}) < 3:  # fewer could agree by chance
+        return ""
+    return next((name for name in pairs[0][0] if all(s.get(name) == v for s, v in pairs)), "")
+
+
+def _sizes(case: Case, right: Any) -> dict[str, str]:
+    """Each axis of a case's arrays and each item of its tuples: its words, and its value."""
+    sizes = {}
+    for name, value in [*((f"`{key}`", each) for key, each in case.items()), ("the result", right)]:
+        if isinstance(value, np.ndarray):
+            sizes |= {f"the length of axis {i} of {name}": n for i, n in enumerate(value.shape)}
+        elif isinstance(value, tuple) and value is not right:
+            sizes |= {f"item {i} of {name}": item for i, item in enumerate(value)}
+    return {words: str(size) for words, size in sizes.items()}
 
 
 def _enclosing_formula(node: Node) -> Node:
