@@ -165,7 +165,7 @@ def _size_name(tests: Tests, logged: Sequence[str]) -> str:
 
 def _sizes(case: Case, right: Any) -> dict[str, str]:
     """Each axis of a case's arrays and each item of its tuples: its words, and its value."""
-    sizes = {}
+    sizes: dict[str, Any] = {}
     for name, value in [*((f"`{key}`", each) for key, each in case.items()), ("the result", right)]:
         if isinstance(value, np.ndarray):
             sizes |= {f"the length of axis {i} of {name}": n for i, n in enumerate(value.shape)}
