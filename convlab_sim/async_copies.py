@@ -53,7 +53,7 @@ def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value
 def wait(machine: Machine, newest: Value) -> None:
     """Wait for all the committed groups but the `newest` few."""
     mask, due = machine.mask, machine.commits["cp.async"] - newest
-    machine.memory.note_wait("cp.async", mask, int(mask.pick(newest).min()))
+    machine.memory.note_wait("cp.async", int(mask.pick(newest).min()))
     copies, machine.copies, machine.batch.copying = machine.copies, [], 0
     for to, width, threads, groups in copies:
         if landed := threads & mask.bits & to_bits(groups < due):

@@ -54,8 +54,8 @@ class Memory:
         """Each warp has run a product, by "mma", "wgmma" or "wgmma from registers"."""
         self.tensor_multiplications += M * N * K * len(mask.threads) // WARP
 
-    def note_wait(self, unit: str, mask: Mask, in_flight: int = 0) -> None:
-        """These threads have come to a barrier, or wait for all but a few groups of a unit."""
+    def note_wait(self, unit: str, groups: int) -> None:
+        """So many groups stay in flight after a wait for "cp.async" or "wgmma", or "TMA" starts."""
 
     def note_bulk_copy(self, barrier: int | None, thread: int, pointers: Value, width: int) -> None:
         """TMA moves `width` bytes at each global pointer. A load has a barrier."""

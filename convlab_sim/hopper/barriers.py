@@ -123,7 +123,6 @@ def _by_warp(machine: Machine, addresses: Value) -> Iterator[tuple[int, Value, M
 
 def arrive(machine: Machine, to: Result, at: Address, n: Value = 1, *, expects: str) -> Waiting:
     """mbarrier.arrive, whose `n` counts arrivals or, with expect_tx, the bytes of one."""
-    machine.memory.note_wait("mbarrier", machine.mask)
     return _add(machine, at, 1, n) if expects else _add(machine, at, n, 0)
 
 
@@ -133,6 +132,8 @@ def expect(machine: Machine, addresses: Address, sizes: Value) -> Iterator[Fault
 
 def _add(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Waiting:
     """Add each thread's arrivals and expected bytes, and return the phase that it arrives in."""
+    if np.any(sizes):
+        machine.memory.note_wait("TMA", len(machine.mask.leaders(machine.batch.slots)))
     if not machine.clocks:
         return np.int64(0)
     warps = set(machine.mask.leaders(WARP) // WARP)
@@ -161,7 +162,6 @@ def _add(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Wai
 def wait(machine: Machine, to: Result, at: Address, parities: Value, *_limit: Value) -> Waiting:
     """Wait until the phase of this parity has ended, however long that takes, and return true."""
     clocks, mask = machine.clocks, machine.mask
-    machine.memory.note_wait("mbarrier", mask)
     if not clocks:
         return np.True_
     parities, waits = np.broadcast_to(parities, mask.size), []
@@ -196,7 +196,6 @@ def wait(machine: Machine, to: Result, at: Address, parities: Value, *_limit: Va
 def named(machine: Machine, numbers: Value, counts: Value = 0, *, waits: object) -> Iterator[Fault]:
     """bar.sync and bar.arrive, which count whole warps. __syncthreads() is number 0, count 0."""
     batch, clocks, mask = machine.batch, machine.clocks, machine.mask
-    machine.memory.note_wait("bar", mask)
     if not clocks:
         return
     numbers, counts = (np.broadcast_to(each, mask.size) for each in (numbers, counts))

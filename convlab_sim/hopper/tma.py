@@ -170,8 +170,8 @@ def _copy(
 
 def wait(machine: Machine, newest: Value) -> None:
     """Wait for all the committed groups of stores but the `newest` few."""
-    machine.memory.note_wait("cp.async.bulk", machine.mask, constant(newest))
+    left = constant(newest)
     if clocks := machine.clocks:
-        threads, done = machine.mask.threads, machine.commits["cp.async.bulk"] - newest
+        threads, done = machine.mask.threads, machine.commits["cp.async.bulk"] - left
         warps = threads // WARP
         np.maximum.at(clocks.known, (warps, TMA_STORE + warps % clocks.warps), done[threads])

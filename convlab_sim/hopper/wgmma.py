@@ -108,7 +108,7 @@ def _agent(machine: Machine, threads: Value) -> Value:
 def wait(machine: Machine, newest: Value) -> Iterator[Fault]:
     """Wait for all the warpgroup's committed groups but the `newest` few."""
     commits, clocks, left = machine.commits, machine.clocks, constant(newest)
-    machine.memory.note_wait("wgmma", machine.mask, left)
+    machine.memory.note_wait("wgmma", left)
     for thread in machine.mask.leaders(WARP) if clocks else ():
         done = commits["wgmma"][thread] - left
         start = thread - machine.batch.rank[thread] % WARPGROUP

@@ -5,12 +5,13 @@ from collections import defaultdict
 
 from convlab_sim.flow import Flow, Instruction
 
+BARRIER = r".*@llvm\.nvvm\.bar|.*asm .*\bbar(rier)?\.(cta\.)?sync"
 COSTS = {  # the first pattern that matches gives the kind and the number
     r"phi|load|store|alloca|ret|br label|[sz]ext|trunc|bitcast|addrspace|\w*ptr\w*int|inttoptr"
     r"|extractvalue|fneg|unreachable|.*@(sim\.(thread|block|grid|bits|fabs|wmma)|llvm\.mem)"
     r"|.*@sim\.shared_address|.*asm \w* ?\"(\"|[^\"]*(ldmatrix|stmatrix|cp\.async\.c[ag]))"
     r"|getelementptr.*, i\d+ -?\d+$": ("integer", 0),
-    r".*@llvm\.nvvm\.bar|.*asm .*\bbar(rier)?\.(cta\.)?sync": ("barrier", 1),
+    BARRIER: ("barrier", 1),
     r".*@sim\.(shuffle|ballot)": ("shuffle", 1),
     r"udiv \w+ \S+, \d|urem \w+ \S+, \d": ("integer", 2),
     r"[su](div|rem) (exact )?\w+ \S+, -?\d": ("integer", 4),

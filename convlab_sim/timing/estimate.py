@@ -139,7 +139,7 @@ def _reason(limit: str, counts: Counts) -> str:
         f"{_ratio(counts, 'constant', 'memory'):.0f} addresses a request": limit
         == "constant cache",
         "waits for a copy": limit == "latency" and counts["copy waits"] > 0,
-        "Stall Long Scoreboard, on a load": limit == "latency" and counts["waits"] > 0,
+        "Stall Long Scoreboard, on a load": limit == "latency" and counts["misses"] > 0,
         "waits for a product": limit == "latency" and counts["product waits"] > 0,
         "Stall Barrier": limit == "latency" and counts["barriers in a row"] > 0,
         f"{_active_threads(counts):.0f} of 32 threads active": limit == "instructions"

@@ -66,7 +66,7 @@ class SampledLaunch(Launch):
             work = work._replace(busy_blocks=work.busy_blocks * (1 - 0.9 / np.count_nonzero(sizes)))
 
         threads = min(NEIGHBOUR_THREADS, int(NEIGHBOUR_STEPS / spread.steps))
-        if spread.meter.stages:
+        if spread.meter.mbarriers:
             threads = 2 * spread_threads
         elif all(array.storage.size <= CACHED_BYTES for array in spread.meter.spans):
             threads = min(threads, NEIGHBOUR_THREADS // 16)
@@ -81,9 +81,7 @@ class SampledLaunch(Launch):
         """Scale up the meters' counts. `sizes` stand for all blocks, and `metered` sums theirs."""
         usual = (sizes**2).sum() / sizes.sum()  # the size of the block that most work is done in
         lines: dict[int, dict[Any, float]] = defaultdict(lambda: defaultdict(float))
-        in_a_row = 0.0
         for meter in meters:
-            in_a_row += meter.issued.reshape(-1, self.slots).max(axis=1).sum() * usual / metered
             for (line, kind), amount in meter.work.items():
                 lines[line][kind] += amount * usual / metered
         lines[self.kernel.line]["blocks"] = 1
@@ -98,9 +96,7 @@ class SampledLaunch(Launch):
             local_bytes=4 * round(spilled) + self.array_bytes,
             source=self.kernel.source,
             lines=lines,
-            in_a_row=in_a_row,
-            depth=max(meter.depth for meter in meters),
-            buffers=max(meter.buffers for meter in meters),
+            stages=max(meter.stages for meter in meters),
         )
 
     def survey_grid(self) -> tuple[Value, Value]:

@@ -25,8 +25,6 @@ from convlab_sim.traffic import (
 
 LINE_BYTES, BURST_BYTES, VECTOR_BYTES = 128, 64, 16  # of the caches, of DRAM, of one lane's load
 LINES_A_PASS = 4  # that the L1 cache looks up at once
-LOADS_IN_FLIGHT = 8  # for one thread
-STAGE_WAIT = 1 / 3  # of a copy wait, for each stage that TMA fills. The model is fitted with it
 SMALL_ARRAY = 2**16  # bytes that stay in the L1 cache from block to block
 SMS = 128  # about as many as load such an array for themselves
 TABLE_BITS, SCRAMBLE = 24, np.uint64(0x9E3779B97F4A7C15)  # for Fibonacci hashing
@@ -38,10 +36,7 @@ class AccessInfo(NamedTuple):
     line: int = 0
     align: int = 0
     fixed_strides: bool = False  # so it knows where in shared memory's 16-byte pieces that is
-    dependent: bool = False  # the address comes from another load
-    restricted: bool = False  # later loads need not wait for this store
     summed: bool = False  # a warp adds up whole numbers for one address, and makes one atomic
-    prefetch: bool = False  # other work comes before the value is needed
     local: bool = False  # the thread's own array is in memory, and not in registers
 
 
@@ -60,19 +55,13 @@ class Meter(Memory):
         self.running = 0.0  # the threads in the basic block, counted in whole blocks of them
         self.spans: dict[Array, tuple[int, int]] = {}  # the lowest and highest offset touched
         self.stored = np.zeros(len(batch.blocks))  # bytes of global memory, by each block
-        # Those of the running basic block. Requests with the same wait are in flight together.
-        self.requests: dict[object, tuple[Access, AccessInfo, int]] = {}
+        self.requests: dict[object, tuple[Access, AccessInfo]] = {}  # of the running basic block
         self.seen = np.zeros(2**TABLE_BITS, bool)
-        self.known = AccessInfo()
-        self.wait, self.in_flight, self.waited = 0, 0, -1
-        self.misses = np.zeros(len(batch.blocks), bool)  # in the latest wait
-        # A pipeline's stages: how many are being copied at once, and how many there are.
-        self.depth = self.buffers = 1
-        self.has_waited = False  # for copies, and not yet used them
-        self.prefetching = False  # in this turn of a loop
-        self.stages: set[int] = set()  # the mbarriers that TMA has signalled
-        self.held = 0  # stages that products still read, after the wait for an earlier one
-        self.filling = np.zeros(batch.size // WARP, bool)  # the warps in the middle of a stage
+        self.known = AccessInfo()  # of the running instruction
+        self.missed = np.zeros(len(batch.blocks), bool)  # by each block, since the latest stall
+        self.stages = 1  # of a pipeline, with or without TMA
+        self.mbarriers: set[int] = set()  # that TMA has signalled: one for each stage
+        self.unread = 0  # stages that cp.async has filled or is filling, until a read of the first
 
     def count(self, kind: Any, amount: float) -> None:
         self.work[self.known.line, kind] += amount
@@ -98,14 +87,10 @@ class Meter(Memory):
     def advance(self, instructions: float, mask: Mask) -> None:
         np.add(self.issued, instructions, out=self.issued, where=mask.flags)
 
-    def expect(self, known: AccessInfo) -> None:
-        self.known = known
-        if known.dependent:
-            self.stall()
-
     def stall(self) -> None:
-        """Later loads cannot start until the earlier ones have ended."""
-        self.wait, self.in_flight = self.wait + 1, 0
+        """End a loop's turn, or reach a barrier. The loads up to here were in flight together."""
+        self.flush()
+        self.missed[:] = False
 
     def note_product(self, unit: str, M: int, N: int, K: int, mask: Mask) -> None:
         """A narrow wgmma takes as long as reading its operands does."""
@@ -115,29 +100,26 @@ class Meter(Memory):
         else:
             self.count("wgmma", M * 16 * (max(N, N / 2 + 32) if unit == "wgmma" else N) * warps)
 
-    def note_wait(self, unit: str, mask: Mask, in_flight: int = 0) -> None:
+    def note_wait(self, unit: str, groups: int) -> None:
         if unit == "cp.async":
             self.count("copy waits", self.running)
-            self.depth, self.has_waited = max(self.depth, in_flight + 1), True
-            self.buffers = max(self.buffers, self.depth)
-            return
-        self.filling[mask.threads // WARP] = False
-        if unit == "wgmma":
-            self.held = max(self.held, in_flight)
-            if not in_flight:
-                self.count("product waits", self.running)
+            self.unread = groups + 1
+            self.stages = max(self.stages, self.unread)
+        elif unit == "TMA":
+            self.count("copy waits", groups)
+        elif not groups:
+            self.count("product waits", self.running)
 
     def note_bulk_copy(self, barrier: int | None, thread: int, pointers: Value, width: int) -> None:
-        """Copies that follow each other fill one stage, and each stage has its own mbarrier."""
-        kind, how = ("store", "sent") if barrier is None else ("load", "copied")
-        if barrier is not None:
-            self.stages.add(barrier)
-            self.count("copy waits", 0 if self.filling[thread // WARP] else STAGE_WAIT)
-            self.filling[thread // WARP] = True
+        kind, how = ("store", "stored") if barrier is None else ("load", "loaded")
         for access in self.accesses(kind, pointers, width, Pieces(np.full(len(pointers), thread))):
             self._dram(access)
-            self.count(f"sectors {how}", len(distinct(access.offsets // SECTOR_BYTES)))
+            sectors = len(distinct(access.offsets // SECTOR_BYTES))
+            self.count(f"sectors {how}", sectors)
             self.count(f"lines {how}", len(distinct(access.offsets // LINE_BYTES)))
+            if barrier is not None:
+                self.count("sectors copied", sectors)
+                self.mbarriers.add(barrier)
 
     def check_subscripts(self, *_: Any) -> None:
         """The optimiser folds subscripts into one another."""
@@ -162,13 +144,10 @@ class Meter(Memory):
         if known.summed and not np.ptp(offsets):
             firsts = np.unique(access.threads // WARP, return_index=True)[1]
             access = replace(access, threads=access.threads[firsts], offsets=offsets[firsts])
-        if self.has_waited and kind in LOADS:
-            if kind == "copy":  # into a further buffer, before the one that has come is read
-                self.buffers = max(self.buffers, self.depth + 1)
-            self.has_waited = kind != "copy" and space != "shared"
-        if known.prefetch and space == "global" and not self.prefetching:
-            self.count("copy waits", self.running)
-            self.prefetching, self.buffers = True, max(self.buffers, 2)
+        if kind == "copy":  # into a further stage, if the one that has come is still unread
+            self.stages = max(self.stages, self.unread + 1)
+        elif (kind, space) == ("load", "shared"):
+            self.unread = 0
         key: object = len(self.requests)
         if known.align:
             pattern, width = (access.array, kind, (offsets - offsets[0]).tobytes()), access.width
@@ -180,29 +159,23 @@ class Meter(Memory):
                 is_known = known.align >= room or (space == "shared" and known.fixed_strides)
                 if type(key) is int and room > width and is_known and not np.ptp(offsets % room):
                     key = vector
-        self.requests[key] = access, known, self.wait
-        if space == "global":
-            self.in_flight += 1
-            blocks_later_loads = kind not in LOADS and not known.restricted
-            if self.in_flight == LOADS_IN_FLIGHT or blocks_later_loads:
-                self.stall()
+        self.requests[key] = access, known
 
     def flush(self) -> None:
         running = self.known
-        for request, known, wait in self.requests.values():
+        for request, known in self.requests.values():
             self.known = known
             if request.array.space == "global":
                 self._dram(request)
             if not self.dram_only:
-                self._request(request, wait)
+                self._request(request)
         self.requests.clear()
         self.known = running
 
     def close(self) -> None:
         """Count the last requests, and let go of all but the counts."""
         self.flush()
-        if self.stages:
-            self.depth = self.buffers = max(1, len(self.stages) - self.held)
+        self.stages = len(self.mbarriers) or self.stages
         self.arrays, self.seen = [], self.seen[:0].copy()
 
     def _dram(self, request: Access) -> None:
@@ -216,7 +189,7 @@ class Meter(Memory):
         low, high = self.spans.get(array, (array.storage.size, 0))
         self.spans[array] = min(low, offsets.min()), max(high, offsets.max() + request.width)
 
-    def _request(self, request: Access, wait: int) -> None:
+    def _request(self, request: Access) -> None:
         space, offsets, warps = request.array.space, request.offsets, request.threads // WARP
         unit = 1 << (max(request.width, BANK_BYTES) - 1).bit_length()
         keys = np.sort(warps << PLACE_BITS | offsets)
@@ -236,11 +209,11 @@ class Meter(Memory):
             least = -(-np.bincount(words >> PLACE_BITS) * unit // LINE_BYTES)
             self.count("ideal wavefronts", _widened(least, unit).sum())
         elif space == "global":
-            self._caches(request, keys, _widened(passes(words, unit), unit), wait)
+            self._caches(request, keys, _widened(passes(words, unit), unit))
         else:
             self.count("constant", len(words))
 
-    def _caches(self, request: Access, keys: Value, bank_passes: Value, wait: int) -> None:
+    def _caches(self, request: Access, keys: Value, bank_passes: Value) -> None:
         offsets, blocks = request.offsets, self.batch.block_of[request.threads]
         lines = np.bincount(distinct(keys & -LINE_BYTES) >> PLACE_BITS)
         asked = len(distinct(keys // SECTOR_BYTES))
@@ -249,35 +222,29 @@ class Meter(Memory):
         self.count("requests", int(np.count_nonzero(lines)))
         self.count("sectors", asked)
         wanted = np.bincount(distinct(keys) >> PLACE_BITS) * request.width
-        ideal = (-(-wanted // SECTOR_BYTES)).sum()
-        self.count("ideal sectors", ideal)
+        self.count("ideal sectors", (-(-wanted // SECTOR_BYTES)).sum())
         if request.kind not in LOADS:  # a store goes straight through to the L2 cache
             self.count("lines stored", lines.sum())
             self.count("sectors stored", asked)
             if request.kind == "atomic":
                 self.count((request.array, "atomics"), len(offsets))
                 self.count("atomics", len(offsets))
-            else:
-                self.count("part sectors", max(0, asked - ideal))
             return
-        share, is_early = 1.0, self.known.prefetch or request.kind == "copy"
+        share = 1.0
         if request.kind == "copy" and request.width == VECTOR_BYTES:  # it passes the L1 cache by
             sectors = pieces(blocks, offsets, SECTOR_BYTES) // SECTOR_BYTES
         else:
             sectors = self._new((blocks << PLACE_BITS | offsets) // SECTOR_BYTES, request.array, 0)
             if request.array.storage.size <= SMALL_ARRAY:
                 share = min(1.0, SMS / np.prod(self.batch.grid))
-        how = "copied" if is_early else "loaded"
-        self.count(f"sectors {how}", share * len(sectors))
-        self.count(f"lines {how}", share * len(distinct(sectors * SECTOR_BYTES // LINE_BYTES)))
-        if is_early:
-            return
-        if wait != self.waited:
-            self.waited, self.misses[:] = wait, False
-            self.count("waits", len(distinct(blocks)))
-        missing = distinct(sectors * SECTOR_BYTES >> PLACE_BITS)
-        self.count("misses", share * np.count_nonzero(~self.misses[missing]))
-        self.misses[missing] |= share > 0.5
+        self.count("sectors loaded", share * len(sectors))
+        self.count("lines loaded", share * len(distinct(sectors * SECTOR_BYTES // LINE_BYTES)))
+        if request.kind == "copy":
+            self.count("sectors copied", share * len(sectors))
+        else:
+            missing = distinct(sectors * SECTOR_BYTES >> PLACE_BITS)
+            self.count("misses", share * np.count_nonzero(~self.missed[missing]))
+            self.missed[missing] |= share > 0.5
 
     def _new(self, keys: Value, array: Array, purpose: int) -> Value:
         """The keys that have not come before, in order. A hash table stands in for a set."""

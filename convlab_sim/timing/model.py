@@ -18,62 +18,47 @@ class CardFigures(NamedTuple):
     dram_gb_per_s: float
     l2_mb: float
     l2_gb_per_s: float
-    latencies: tuple[int, int, int]  # of L1, L2 and DRAM, in cycles
+    latencies: tuple[int, int]  # of the L2 cache and of DRAM, in cycles
 
 
-H100 = CardFigures(132, 1.98, (128, 64, 1024), (2048, 32, 228), 2970, 50, 8400, (32, 280, 685))
+H100 = CardFigures(132, 1.98, (128, 64, 1024), (2048, 32, 228), 2970, 50, 8400, (280, 685))
 CARDS = {
     "H100": H100,
     "H200": H100._replace(dram_gb_per_s=4180, l2_mb=60, l2_gb_per_s=9700),
-    "A100": CardFigures(108, 1.41, (64, 32, 1024), (2048, 32, 164), 1400, 40, 4000, (33, 206, 550)),
-    "RTX 4090": CardFigures(
-        128, 2.52, (128, 2, 256), (1536, 24, 100), 820, 72, 4300, (43, 273, 542)
-    ),
-    "T4": CardFigures(40, 1.59, (64, 2, 512), (1024, 16, 64), 220, 4, 1270, (32, 188, 430)),
+    "A100": CardFigures(108, 1.41, (64, 32, 1024), (2048, 32, 164), 1400, 40, 4000, (206, 550)),
+    "RTX 4090": CardFigures(128, 2.52, (128, 2, 256), (1536, 24, 100), 820, 72, 4300, (273, 542)),
+    "T4": CardFigures(40, 1.59, (64, 2, 512), (1024, 16, 64), 220, 4, 1270, (188, 430)),
 }
 CALIBRATED = ("H100", "H200")
 SCHEDULERS = 4  # in an SM. Each starts one instruction of one warp in a cycle
 ISSUED = ("float", "integer", "double", "memory", "barrier", "shuffle")
 UNITS = ("instructions", "tensor cores", "L1 cache and shared memory", "constant cache")
-TRANSFERS = ("loaded", "copied", "stored", "sent")  # copies are waited for later, and TMA sends
 WGMMA_COST = 0.56  # of mma's: twice the rate, at the 1.755 GHz that a busy H100 falls to
-PORT_BYTES = 64  # in a cycle, between the L2 cache and one SM
 CONSTANT_CYCLES = 2  # for each different address that a warp asks for
 
 
 class Constants(NamedTuple):
     """Fitted to timings on an H100 and an H200, by benchmarks/estimate/fit.py."""
 
-    launch: float = 0.861  # microseconds
-    block: float = 149  # cycles for an SM to start a block
-    integer: float = 1.3  # the cost of an integer instruction, where a float one is 1
-    mma: float = 1.05  # the cost of a product, over that at the published rate
-    l1: float = 1.07  # cycles for each pass
+    launch: float = 0.791  # microseconds
+    block: float = 149  # cycles for an SM to start a block,
+    warp: float = 15.5  # and for which each of its warps holds the block's place
+    integer: float = 1.38  # the cost of an integer instruction, where a float one is 1
     # Bytes of the L2 cache's published rate, for each sector or line that is loaded or stored
-    sector_loaded: float = 9.37
-    line_loaded: float = 44.8
-    sector_stored: float = 51.1
-    line_stored: float = 63.6
-    part_sector: float = 21.5
-    l2_share: float = 0.443  # of the cache, that holds what is read again
-    scattered: float = 2.56  # the cost of reading it again from DRAM instead
+    sector_loaded: float = 11.8
+    line_loaded: float = 40.9
+    sector_stored: float = 48.1
+    line_stored: float = 81.4
+    l2_share: float = 0.448  # of the cache, that holds what is read again
+    scattered: float = 2.54  # the cost of reading it again from DRAM instead
     atomic: float = 2.65  # cycles between two on one line
-    in_a_row: float = 0.132  # cycles between one warp's instructions
-    latency: float = 1.06  # the published ones, times this,
-    copy_latency: float = 1.08  # or this for an asynchronous copy
-    # The share of the time for moving a block's bytes that it spends waiting
-    load_wait: float = 0.256
-    copy_wait: float = 2.51
-    store_wait: float = 0.312
-    barrier: float = 20.7  # cycles,
-    barrier_warp: float = 0.774  # and more for each warp that it waits for
-    product_wait: float = 279  # cycles from a wgmma's end to the next one's start
-    block_life: float = 104  # cycles that an empty block holds its place,
-    warp_life: float = 12  # and more for each of its warps
+    latency: float = 1.22  # the published ones, times this
+    sector_copied: float = 1.25  # cycles that each sector adds to an asynchronous copy
+    barrier: float = 27.3  # cycles
+    product_wait: float = 363  # cycles from a wgmma's end to the next one's start
     # Exponents of `soft_maximum`
-    units: float = 0.265  # for an SM's units: 1, and this for each warp of a scheduler
-    parts: float = 3.05  # for the card's parts
-    turns: float = 2.25  # for blocks that share an SM
+    units: float = 0.216  # for an SM's units: 1, and this for each warp of a scheduler
+    parts: float = 2.54  # for all else that works at once
 
 
 FITTED = Constants()
@@ -99,9 +84,7 @@ class Work(NamedTuple):
     local_bytes: int  # of a thread's spills and arrays
     source: Mapping[int, str]  # by line number
     lines: Mapping[int, Counts]  # for a block
-    in_a_row: float  # instructions of a block's busiest thread
-    depth: int  # stages of a pipeline that are copied at once
-    buffers: int  # all of its stages
+    stages: int  # of its pipeline of asynchronous copies
     traffic: Sequence[Traffic] = ()
     queued_atomics: float = 0  # on one line
 
@@ -148,16 +131,13 @@ class Model:
             min(size, fresh) + fit.scattered * max(0, fresh - size) * max(0, 1 - kept / span)
             for size, fresh, span in work.traffic
         )
-        loaded = 32 * (each["sectors loaded"] + each["sectors copied"]) * work.busy_blocks
-        _, l2, dram = card.latencies
-        self.miss = l2 + min(1, self.dram_bytes / max(1, loaded)) * (dram - l2)
         local_bytes = max(1, work.local_bytes * work.threads * self.together)
-        self.local_in_l2 = max(0, 1 - 1024 * card.resident[2] / 2 / local_bytes)
         self.local_in_dram = max(0, 1 - kept / card.sms / local_bytes)
+        from_dram = self.dram_bytes / max(1, 32 * each["sectors loaded"] * work.busy_blocks)
+        l2, dram = card.latencies
+        self.miss = fit.latency * (l2 + min(1, from_dram) * (dram - l2))
 
         self.limits = self.throughputs(each)
-        moving = soft_maximum([self.limits["L2 cache"], self.limits["DRAM"]], fit.parts)
-        self.byte_cycles = moving / self.in_turn / max(1, sum(self._l2_bytes(each).values()))
         self.copy_wait = self._copy_wait(self._in_sm(self.limits) / self.in_turn)
         self.limits["latency"] = self.latency(each)
 
@@ -169,10 +149,15 @@ class Model:
         issued = sum(each[kind] for kind in ISSUED) + (fit.integer - 1) * each["integer"]
         floats, doubles, _ = (32 / lanes for lanes in card.lanes)
         arithmetic = max(issued / SCHEDULERS, each["float"] * floats, each["double"] * doubles)
-        products = fit.mma * each["mma"] * crowding + WGMMA_COST * each["wgmma"]
-        passes = each["passes"] + each["wavefronts"] + each["shuffle"] + local
+        products = each["mma"] * crowding + WGMMA_COST * each["wgmma"]
+        l2_bytes = (
+            fit.sector_loaded * each["sectors loaded"]
+            + fit.line_loaded * each["lines loaded"]
+            + fit.sector_stored * (each["sectors stored"] + 4 * each["local store"])
+            + fit.line_stored * (each["lines stored"] + each["local store"])
+        )
         l2_rate = card.l2_gb_per_s / card.gigahertz / min(card.sms, work.busy_blocks)
-        at_port = 32 * sum(each[f"sectors {how}"] for how in TRANSFERS) / PORT_BYTES
+        passes = each["passes"] + each["wavefronts"] + each["shuffle"] + local
         dram_bytes = self.dram_bytes * each["dram"] / max(1, whole["dram"])
         dram_bytes += 128 * local * self.local_in_dram * work.busy_blocks
         queued = work.queued_atomics * each["atomics"] / max(1, whole["atomics"])
@@ -180,67 +165,42 @@ class Model:
             "starting blocks": each["blocks"] * math.ceil(work.blocks / card.sms) * fit.block,
             "instructions": self.in_turn * arithmetic * crowding,
             "tensor cores": self.in_turn * products / card.lanes[2],
-            "L1 cache and shared memory": self.in_turn * fit.l1 * passes,
+            "L1 cache and shared memory": self.in_turn * passes,
             "constant cache": self.in_turn * CONSTANT_CYCLES * each["constant"],
-            "L2 cache": self.in_turn * max(at_port, sum(self._l2_bytes(each).values()) / l2_rate),
+            "L2 cache": self.in_turn * l2_bytes / l2_rate,
             "DRAM": dram_bytes / card.dram_gb_per_s * card.gigahertz,
             "atomics": queued * fit.atomic,
         }
 
-    def _l2_bytes(self, each: Counts) -> dict[str, float]:
-        """What each kind of transfer costs the L2 cache. Local memory moves in whole lines."""
-        fit = self.fit
-        load, store = (fit.sector_loaded, fit.line_loaded), (fit.sector_stored, fit.line_stored)
-        local = {"loaded": self.local_in_l2 * each["local load"], "stored": each["local store"]}
-        costs = {
-            how: sector * (each[f"sectors {how}"] + 4 * local.get(how, 0))
-            + line * (each[f"lines {how}"] + local.get(how, 0))
-            for how, (sector, line) in zip(TRANSFERS, (load, load, store, store), strict=True)
-        }
-        costs["stored"] += fit.part_sector * each["part sectors"]
-        return costs
-
     def latency(self, each: Counts) -> float:
         """The cycles in which a block can only wait, times the rounds of blocks."""
-        work, fit, whole, warps = self.work, self.fit, self.each, self.work.threads / 32
-        issued = sum(each[kind] for kind in ISSUED) / max(1, sum(whole[kind] for kind in ISSUED))
-        moved = self._l2_bytes(each)
-        cycles = fit.in_a_row * issued * (work.in_a_row + whole["memory"] / warps)
-        cycles += fit.latency * (
-            each["waits"] * self.card.latencies[0] + each["misses"] * self.miss
+        return self.waves * (
+            self.miss * each["misses"]
+            + self.copy_wait * each["copy waits"] / max(1, self.each["copy waits"])
+            + self.fit.barrier * each["barriers in a row"]
+            + self.fit.product_wait * each["product waits"]
+            + self.fit.warp * each["blocks"] * self.work.threads / 32
         )
-        cycles += self.byte_cycles * (
-            fit.load_wait * moved["loaded"] + fit.store_wait * moved["stored"]
-        )
-        cycles += (fit.barrier + fit.barrier_warp * warps) * each["barriers in a row"]
-        cycles += fit.product_wait * each["product waits"]
-        cycles += self.copy_wait * each["copy waits"] / max(1, whole["copy waits"])
-        cycles += each["blocks"] * (fit.block_life + fit.warp_life * warps)
-        return self.waves * cycles
 
     def _copy_wait(self, busy: float) -> float:
         """The cycles of a block's asynchronous copies that its own `busy` ones do not cover."""
-        work, fit, copies = self.work, self.fit, self.each["copy waits"]
-        flights = copies * fit.copy_latency * self.miss
-        flights += fit.copy_wait * self.byte_cycles * self._l2_bytes(self.each)["copied"]
-        steady = max(flights / work.depth, (flights + busy) / work.buffers)
-        first = flights / max(1, copies) * (1 - 1 / work.depth)
-        return first + (
-            soft_maximum([steady, busy], fit.parts) - busy if work.buffers > 1 else flights
-        )
+        each, stages = self.each, self.work.stages
+        copying = self.miss * each["copy waits"] + self.fit.sector_copied * each["sectors copied"]
+        if stages == 1:
+            return copying
+        return soft_maximum([(copying + busy) / stages, busy], self.fit.parts) - busy
 
     def _in_sm(self, limits: Mapping[str, float]) -> float:
-        """The cycles of an SM's own units. A lone warp uses them in turn, but for wgmma."""
+        """The cycles of an SM's own units. A lone warp uses them in turn."""
         warps = self.together * self.work.threads / 32 / SCHEDULERS
-        exponent = self.fit.parts if self.each["wgmma"] else 1 + self.fit.units * warps
-        return soft_maximum((limits[name] for name in UNITS), exponent)
+        return soft_maximum((limits[name] for name in UNITS), 1 + self.fit.units * warps)
 
     def microseconds(self, limits: Mapping[str, float] | None = None) -> float:
         """A block alone on its SM waits and works in turn. Several fill each other's gaps."""
-        limits, power = limits or self.limits, self.fit.turns
+        limits, power = limits or self.limits, self.fit.parts
         in_sm = self._in_sm(limits)
         others = (time for name, time in limits.items() if name not in (*UNITS, "latency"))
-        busy, own = soft_maximum([in_sm, *others], self.fit.parts), in_sm / self.together
+        busy, own = soft_maximum([in_sm, *others], power), in_sm / self.together
         cycles = ((limits["latency"] + own) ** power + busy**power - own**power) ** (1 / power)
         return float(self.fit.launch + cycles / self.card.gigahertz / 1e3)
 

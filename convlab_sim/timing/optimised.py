@@ -9,10 +9,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
+from convlab_sim.arithmetic import MATH
 from convlab_sim.flow import Flow, Instruction
 from convlab_sim.ir import LOCAL
 from convlab_sim.machine import BasicBlock, DeviceFunction, Machine, Registers, Step
-from convlab_sim.timing.costs import instruction_costs
+from convlab_sim.timing.costs import BARRIER, instruction_costs
 from convlab_sim.timing.meter import AccessInfo
 from convlab_sim.timing.registers import Pressure, local_arrays, pressures
 from convlab_sim.timing.sampling import CountedLoop
@@ -23,14 +24,11 @@ REWRITES = {  # into forms that the interpreter knows
     r" addrspace\(\d\)| samesign| contract(?= )| captures\(.*?\)|(must|no)?tail (?=call)": "",
     r"\b(poison|undef)\b(?<![%.]poison)(?<![%.]undef)": "zeroinitializer",
     r"= freeze (\w+) ([^,\n]+)": r"= bitcast \1 \2 to \1",
-    r"@llvm\.([su]m(?:in|ax)|fmuladd|f?abs|copysign)\.[\w.]+": r"@sim.\1",
-    r"@llvm\.(fsh[lr]|uadd|usub|bswap|bitreverse)\.[\w.]+": r"@sim.\1",
-    r"@llvm\.ctpop\.i32": "@sim.popc",
+    rf"@llvm\.({'|'.join(MATH)})\.(?!with)[\w.]+": r"@sim.\1",
     r"@llvm\.memmove": "@llvm.memcpy",
 }
 MEMORY = r"load|store|call .*(asm|@sim\.(atomic|wmma|async)|@llvm\.mem)"
 ARITHMETIC = r"f(add|sub|mul|div)|call .*(@sim\.(fm[au]|wmma\.mul)|mma)"
-PREFETCH_DISTANCE = 32  # instructions of arithmetic between a load and the store of its value
 
 
 @dataclass(kw_only=True)
@@ -79,8 +77,7 @@ class OptimisedTranslator(Translator):
         self.loops = flow.sort_blocks()
         for each in flow.matching(""):
             each.line = line = self._line(each.metadata.get("dbg", "")) or line
-        self.restricted = " noalias " in header
-        self.outliving, self.prefetches = _outliving(flow, self.loops), _prefetches(flow)
+        self.outliving = _outliving(flow, self.loops)
         self.in_registers, self.in_memory = local_arrays(flow, self.names)
         deciding = flow.sources(r for each in flow.matching("br|switch") for r in each.reads)
         self.deciding = {each.out + end for each in deciding for end in ("", ARRIVING)}
@@ -102,29 +99,24 @@ class OptimisedTranslator(Translator):
             steps = [_keeping(each.out, *steps)]
         if each.out in self.deciding:
             self.control[label] += steps
+        if re.match(BARRIER, each.text):
+            return [lambda machine, registers: machine.meter.stall(), *steps]
         if not re.match(MEMORY, each.text):
             return steps
         known = self._access(each)
-        return [lambda machine, registers: machine.meter.expect(known), *steps]
+        return [lambda machine, registers: setattr(machine.meter, "known", known), *steps]
 
     def _access(self, each: Instruction) -> AccessInfo:
         plain = re.match(rf"(?:load|store) .*ptr ({LOCAL}|.*), align (\d+)", each.text)
         pointers = [plain[1]] if plain else each.reads
         arrays = self.flow.sources(pointers, "(?!getelementptr|phi ptr|select)")
-        known = AccessInfo(
+        steps = self.flow.sources(pointers, "load") if plain else []
+        return AccessInfo(
             each.line,
-            local=any(array.out in self.in_memory for array in arrays),
-            restricted=self.restricted,
-            summed=bool(re.match(r"call \D*i32 @sim.atomic.add", each.text)),
-            prefetch=each.out in self.prefetches,
-        )
-        if not plain:
-            return known
-        steps = self.flow.sources(pointers, "load")
-        return known._replace(
-            align=int(plain[2]),
+            align=int(plain[2]) if plain else 0,
             fixed_strides=not any(re.match("mul .*%.*%", step.text) for step in steps),
-            dependent=any(e.text.startswith("load") for e in self.flow.sources(pointers, "phi")),
+            summed=bool(re.match(r"call \D*i32 @sim.atomic.add", each.text)),
+            local=any(array.out in self.in_memory for array in arrays),
         )
 
     def _control(self, name: str, block: BasicBlock) -> BasicBlock:
@@ -187,26 +179,6 @@ def _outliving(flow: Flow, loops: dict[str, set[str]]) -> set[str]:
         made = {each.out for name in inside for each in flow.blocks[name]}
         found |= made & set().union(*(reads[name] for name in reads if name not in inside))
     return found
-
-
-def _prefetches(flow: Flow) -> set[str]:
-    """The loads whose values are only stored, and not before the next turn or much arithmetic."""
-    order, done, count = {}, {}, 0
-    for place, each in enumerate(flow.matching("")):
-        if re.match(ARITHMETIC, each.text):
-            count += 16 if "mma" in each.text else 1
-        order[each], done[each] = place, count
-
-    def is_early(load: Instruction) -> bool:
-        moving = "phi|select|bitcast|trunc|zext|lshr|shl|or|and"
-        uses = [e for e in flow.results([load], moving) if not re.match(moving, e.text)]
-        return bool(uses) and all(
-            use.text.startswith("store")
-            and (order[use] < order[load] or done[use] - done[load] >= PREFETCH_DISTANCE)
-            for use in uses
-        )
-
-    return {each.out for each in flow.matching("load") if is_early(each)}
 
 
 def _keeping(out: str, step: Step) -> Step:

@@ -1,7 +1,7 @@
 """How many registers NVIDIA's compiler gives a thread, judged from the values that are live."""
 
 import re
-from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ MOST_REGISTERS, FREE_REGISTERS = 255, 32  # with no more than the second, occupa
 FEWEST_INDICES, MOST_INDICES = 10, 64  # that stay in registers
 JOINED_BLOCKS = 8  # basic blocks that predicates may make into one
 LARGEST_ARRAY = 1024  # bytes. The compiler does not unroll loops to get a larger one into registers
-DATA, INDEX, UNIFORM = range(3)  # a uniform value is the same in all threads
 SUM = r"[sz]ext|trunc|add |or disjoint|getelementptr|(mul|shl) .*, \d+$"
 INDEXING = r"phi|add|sub|mul|shl|lshr|udiv|urem|and|or|[sz]ext|trunc"
 
@@ -20,13 +19,9 @@ INDEXING = r"phi|add|sub|mul|shl|lshr|udiv|urem|and|or|[sz]ext|trunc"
 class Weights(NamedTuple):
     """Fitted to ptxas's counts, by benchmarks/estimate/fit.py."""
 
-    base: float = 5.57
-    varying: float = 0.901  # for a live word of an index or an address,
-    uniform: float = 1.17  # and for one that is the same in all threads
-    early: float = 0.383  # for each word that a basic block may load before it is needed,
-    early_in_loop: float = 1.15
-    spare: float = 1.35  # up to so many,
-    spare_if_bound: float = 0.515  # and this share more if __launch_bounds__ leaves room
+    base: float = 5.56
+    index: float = 1.19  # for a live word of an index or an address
+    early: float = 1.47  # for each word that a basic block may load before it is needed
 
 
 FITTED = Weights()
@@ -37,17 +32,18 @@ class Pressure(NamedTuple):
 
     data: float
     indices: float
-    uniform: float
     loaded: float
     changed: float
     is_loop: bool
 
     def wanted(self, is_bound: bool, fit: Weights = FITTED) -> float:
-        """The registers that the compiler would take, if there were no limit."""
-        indices = min(MOST_INDICES, fit.varying * self.indices + fit.uniform * self.uniform)
-        needed = fit.base + self.data + indices
-        most = max(FREE_REGISTERS, needed + fit.spare + fit.spare_if_bound * needed * is_bound)
-        return min(most, needed + self.loaded * (fit.early_in_loop if self.is_loop else fit.early))
+        """The registers that the compiler would take, if there were no limit.
+
+        It takes more, to start loads early, while they are free or __launch_bounds__ has room.
+        """
+        needed = fit.base + self.data + min(MOST_INDICES, fit.index * self.indices)
+        eager = needed + fit.early * self.loaded
+        return eager if is_bound else min(eager, max(FREE_REGISTERS, needed))
 
     def spilled(self, limit: int) -> float:
         """The words that do not fit. Indices give way first: they can be worked out again."""
@@ -83,12 +79,10 @@ def local_arrays(flow: Flow, names: Names) -> tuple[dict[str, int], dict[str, in
 
 def pressures(flow: Flow, array_words: float) -> dict[str, Pressure]:
     """For each basic block. `array_words` are those of the arrays that are in registers."""
-    threads = flow.matching(r".*@sim\.threadIdx")
-    data = flow.matching(r"load (?!ptr)|call .*asm|\w+ (\w+ )*(float|half|bfloat|double)\b")
-    data += flow.results(data, "phi|extractvalue|select|bitcast")
-    kinds = {each.out: INDEX for each in threads + flow.results(threads)}
-    kinds |= {each.out: DATA for each in data if not each.text.startswith("getelementptr")}
-    words = {register: _words(each, flow) for register, each in flow.made.items()}
+    numbers = flow.matching(r"load (?!ptr)|call .*asm|\w+ (\w+ )*(float|half|bfloat|double)\b")
+    numbers += flow.results(numbers, "phi|extractvalue|select|bitcast")
+    data = {e.out: _words(e) for e in numbers if e.out and not e.text.startswith("getelementptr")}
+    indices = {each.out for each in flow.made.values() if _words(each)} - data.keys()
 
     @cache
     def terms(register: str) -> frozenset[str]:
@@ -98,29 +92,23 @@ def pressures(flow: Flow, array_words: float) -> dict[str, Pressure]:
             return frozenset([register])
         return frozenset().union(*map(terms, each.reads))
 
+    def words(registers: Iterable[str]) -> int:
+        return sum(data.get(each, 0) for each in registers)
+
     found = {}
     for name, live in flow.live_after().items():
         block = flow.blocks[name]
-        changed = sum(words[e.out] for e in block if e.out in live and kinds.get(e.out) == DATA)
-        phis = [each for each in block if each.text.startswith("phi")]
-        now, most = [0.0] * 3, [0.0] * 3
-        holders: dict[object, set[str]] = defaultdict(set)
-        for out, reads in [("", live), *((e.out, e.reads) for e in block[len(phis) :][::-1])]:
-            for register in filter(words.__contains__, [out, *reads]):
-                kind = kinds.get(register, UNIFORM)
-                key = register if kind == DATA else terms(register)
-                sharing = holders[key, kind, words[register]]
-                now[kind] -= words[register] if sharing else 0
-                (sharing.discard if register == out else sharing.add)(register)
-                now[kind] += words[register] if sharing else 0
-            most = max(most, now.copy(), key=sum)
-        # The optimiser may have made phis of an array's elements, and yet kept the array.
-        most[DATA] += max(0, array_words - sum(kinds.get(each.out) == DATA for each in phis))
+        changed, moments = words(live.intersection(each.out for each in block)), []
+        for each in reversed(block):
+            moments.append((words(live), len(set(map(terms, live & indices)))))
+            if each.text.startswith("phi"):
+                break
+            live = live - {each.out} | set(each.reads)
+        most_data, most_indices = max(moments, key=sum)
         loads = [each for each in block if re.match(r"load|call void @llvm.memcpy", each.text)]
-        loaded = sum(words.get(e.out, 4) + (2 if _is_global(e.reads, flow) else 0) for e in loads)
-        loaded += 4 * sum(bool(re.match(r"[su](div|rem) .*, %", each.text)) for each in block)
+        loaded = sum(data.get(each.out, 4) for each in loads)
         found[name] = Pressure(
-            most[DATA], most[INDEX], most[UNIFORM], loaded, changed, name in flow.targets[name]
+            most_data + array_words, most_indices, loaded, changed, name in flow.targets[name]
         )
     return dict(zip(found, _with_guarded_loads(list(found.values())), strict=True))
 
@@ -134,18 +122,11 @@ def _with_guarded_loads(blocks: list[Pressure]) -> list[Pressure]:
     ]
 
 
-def _is_global(pointers: list[str], flow: Flow) -> bool:
-    steps = flow.sources(pointers[-1:], "(?!getelementptr|phi ptr)")
-    return bool(pointers) and not any(re.search("ptr @|^alloca", step.text) for step in steps)
-
-
-def _words(each: Instruction, flow: Flow) -> float:
+def _words(each: Instruction) -> int:
     """The 32-bit registers that an instruction's value takes."""
     if re.match(r"[if]cmp|alloca|call (\w+ )*\{|(phi|and|or|xor) i1 |select i1 \S+ i1 ", each.text):
         return 0
-    if re.match(r"getelementptr|phi ptr", each.text):  # shared memory has short addresses
-        return 2 if _is_global([each.out], flow) else 1
-    return 2 if re.match(r"(?!trunc|fptrunc)\w+ (\w+ )*(i64|double|ptr)\b", each.text) else 1
+    return 2 if re.match(r"(?!trunc|fptrunc)\w+ (\w+ )*(i64|double)\b", each.text) else 1
 
 
 def register_limit(threads: int, blocks: int) -> int:

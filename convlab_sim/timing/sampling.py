@@ -71,9 +71,7 @@ class Sampler(Machine):
 
     def end_turn(self, frame: CallFrame, loop: Any) -> None:
         super().end_turn(frame, loop)
-        self.meter.flush()
         self.meter.stall()
-        self.meter.prefetching = False
         self.skip_turns(frame, loop)
 
     def skip_turns(self, frame: CallFrame, loop: CountedLoop) -> None:
