@@ -21,17 +21,17 @@ from convlab_sim.program import Program
 def bind(parameters: list[Parameter], args: object) -> list[Value]:
     """For each parameter a number in its C type, a Buffer, or None for a null pointer."""
     if not isinstance(args, tuple | list):
-        raise _wrong("args must be a tuple, such as (x, y), or (x,) for one argument.")
+        raise _error("args must be a tuple, such as (x, y), or (x,) for one argument.")
     if len(args) != len(parameters):
         names = ", ".join(parameter.name for parameter in parameters)
-        raise _wrong(f"The kernel takes {len(parameters)} ({names}), but args has {len(args)}.")
+        raise _error(f"The kernel takes {len(parameters)} ({names}), but args has {len(args)}.")
     binder = Binder([each for each in args if isinstance(each, np.ndarray)])
     checks = {"pointer": binder.pointer, "number": _number, "struct": binder.struct}
     values = [checks[each.form](each, arg) for each, arg in zip(parameters, args, strict=True)]
     buffers = sorted(buffers_in(values), key=lambda buffer: buffer.place)
     for a, b in pairwise(each for each in buffers if each.array.size):
         if a.place != b.place and sum(a.place) > b.place[0]:
-            raise _wrong(f"{a.name} and {b.name} overlap in part. Pass a copy of one.")
+            raise _error(f"{a.name} and {b.name} overlap in part. Pass a copy of one.")
     return values
 
 
@@ -69,7 +69,7 @@ class Binder:
             value = [value[name] for name in members]
         if isinstance(value, TensorMap):
             if part.form != "struct" or part.size != MAP_BYTES:
-                raise _wrong(f"{part.name} is given a TensorMap, so it must be a CUtensorMap.")
+                raise _error(f"{part.name} is given a TensorMap, so it must be a CUtensorMap.")
             buffer.maps[at] = value
             buffer.links.append((at, Buffer(part.name, value.memory, False), 0))
         elif part.form == "number":
@@ -88,7 +88,7 @@ class Binder:
             for offset, pointer in part.pointers():
                 self._follow(buffer, at + offset, pointer)
         else:
-            raise _wrong(
+            raise _error(
                 f"{part.name} is a struct, so it needs a tuple of its {len(members)} members "
                 f"({', '.join(list(members)[:12])}), or a NumPy record of {part.size} bytes."
             )
@@ -107,7 +107,7 @@ class Binder:
         owners = [each for each in self.given if holds(each, address)]
         owners = owners or [each for each in self.live if holds(each, address)]
         if not owners:
-            raise _wrong(
+            raise _error(
                 f"{pointer.name} holds an address that is in no NumPy array. Give the array "
                 "itself: a list of arrays for a pointer to pointers, and a tuple for a struct."
             )
@@ -132,7 +132,7 @@ def as_given(args: Any) -> list[Parameter]:
         elif isinstance(value, TensorMap):
             parameters.append(Parameter(f"args[{i}]", "struct", None, MAP_BYTES, False))
         elif isinstance(value, numbers.Real):
-            raise _wrong(f"Give args[{i}] its C type, as np.int32(n) or np.float32(a) does.")
+            raise _error(f"Give args[{i}] its C type, as np.int32(n) or np.float32(a) does.")
         else:
             parameters.append(Parameter(f"args[{i}]", "pointer", None, 0, False))
     return parameters
@@ -144,7 +144,7 @@ def bind_constants(program: Program, constants: Mapping[str, Any] | None) -> dic
     bound = {}
     for name, array in (constants or {}).items():
         if name not in types:
-            raise _wrong(f"The kernel uses no __constant__ variable called {name!r}.")
+            raise _error(f"The kernel uses no __constant__ variable called {name!r}.")
         element = types[name]
         while element.dtype is None:
             element = element.parts()[0][1]
@@ -152,7 +152,7 @@ def bind_constants(program: Program, constants: Mapping[str, Any] | None) -> dic
             Parameter(name, "pointer", element.dtype, 8, True), np.array(array, order="C")
         )
         if array.nbytes > types[name].size:
-            raise _wrong(f"{name} holds {types[name].size} bytes, but was given {array.nbytes}.")
+            raise _error(f"{name} holds {types[name].size} bytes, but was given {array.nbytes}.")
         bound[name] = as_bytes(array)
     return bound
 
@@ -165,20 +165,20 @@ def _array(parameter: Parameter, value: Any) -> Value:
         kind = type(value).__name__
         if (cupy := sys.modules.get("cupy")) and isinstance(value, cupy.ndarray):
             kind = "a CuPy array. Use cupy.asnumpy, or cupy.RawKernel"
-        raise _wrong(f"{name} is a pointer, so it needs a NumPy array, not {kind}.")
+        raise _error(f"{name} is a pointer, so it needs a NumPy array, not {kind}.")
     given = value.dtype
     whole = dtype is not None and {dtype.kind, given.kind} <= set("iub") and given.isnative
     fits = given.itemsize == dtype.itemsize if whole else dtype is None or given == dtype
     if parameter.dtype is not None and parameter.dtype.hasobject and given.kind not in "iuV":
-        raise _wrong(f"{name} holds pointers, so it needs a list of NumPy arrays.")
+        raise _error(f"{name} holds pointers, so it needs a list of NumPy arrays.")
     if given.hasobject or not (fits or given.names):
         wanted = "ml_dtypes.bfloat16" if dtype == bfloat16 else f"np.{dtype or 'float32'}"
-        raise _wrong(
+        raise _error(
             f"{name} points to {dtype or 'numbers'}, but the array holds {given}. "
             f"A GPU would misread its bytes. Convert it with .astype({wanted})."
         )
     if not value.flags.c_contiguous:
-        raise _wrong(
+        raise _error(
             f"{name} is not contiguous, and a kernel gets only a pointer, with no memory strides. "
             "Use np.ascontiguousarray."
         )
@@ -190,13 +190,13 @@ def _number(parameter: Parameter, value: Any) -> Value:
     if dtype is None or dtype.kind == "O":
         raise KernelError("unsupported", unsupported(f"the type of {name}").message)
     if not isinstance(value, numbers.Real | np.bool_ | bfloat16):
-        raise _wrong(f"{name} is one {dtype}, so it needs a number, not {type(value).__name__}.")
+        raise _error(f"{name} is one {dtype}, so it needs a number, not {type(value).__name__}.")
     if dtype.kind in "iub":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not isinstance(value, numbers.Integral | np.bool_) or not low <= int(value) <= high:
-            raise _wrong(f"{name} is one {dtype}, which cannot hold {value}.")
+            raise _error(f"{name} is one {dtype}, which cannot hold {value}.")
     return dtype.type(value)
 
 
-def _wrong(message: str) -> KernelError:
+def _error(message: str) -> KernelError:
     return KernelError("arguments", message)

@@ -46,17 +46,17 @@ class Storage:
             self.tables[key] = np.zeros(self.data.size, np.int64)
         return self.tables[key]
 
-    def forget(self, type: Type, copies: Value) -> None:
+    def uninitialize(self, type: Type, copies: Value) -> None:
         """Make these copies uninitialised. A struct's padding never needs writing."""
         if self.tables:
             self.table("origin").reshape(-1, self.copies)[:, copies] = 0
         if type.padding is None:
             self.written &= ~copies
         else:
-            self.refine(1)
+            self.split_cells(1)
             self.written[:, copies] = type.padding[:, None]
 
-    def refine(self, width: int) -> None:
+    def split_cells(self, width: int) -> None:
         """Make the cells small enough for an access of `width` bytes."""
         parts = self.grain // math.gcd(self.grain, width)
         if parts == 1:
@@ -71,7 +71,7 @@ class Storage:
 
     def cells(self, offsets: Value, copies: Value, width: int) -> Value:
         """Indices into the flattened data, access after access."""
-        self.refine(width)
+        self.split_cells(width)
         cells = offsets >> self.grain.bit_length() - 1
         if self.copies > 1:
             cells = cells * self.copies + copies

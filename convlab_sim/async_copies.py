@@ -30,7 +30,7 @@ def cp_async(
 def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value) -> None:
     """Copy `wanted` bytes, and fill the rest of `size` with zeros."""
     memory, mask = machine.memory, machine.mask
-    width, counts = int(mask.pick(size)[0]), mask.pick(wanted)
+    width, counts = int(mask.gather(size)[0]), mask.gather(wanted)
     if width not in (4, 8, 16):
         raise Fault("arguments", f"An asynchronous copy moves 4, 8 or 16 bytes, not {width}.")
     if not 0 <= counts.min() <= counts.max() <= width:
@@ -39,7 +39,7 @@ def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value
     data = np.zeros((len(counts), width), np.uint8)
     for count in map(int, np.unique(counts[counts > 0])):
         chosen, piece = counts == count, math.gcd(count, width)
-        readers = machine.mask_of(to_bits(mask.spread(chosen)))
+        readers = machine.mask_of(to_bits(mask.scatter(chosen)))
         memory.require_space("global", source, readers, "copies asynchronously from")
         for at in range(0, count, piece):
             data[chosen, at : at + piece] = memory.read(source + at, piece, readers, "copy")
@@ -53,11 +53,11 @@ def start(machine: Machine, to: Value, source: Value, size: Value, wanted: Value
 def wait(machine: Machine, newest: Value) -> None:
     """Wait for all the committed groups but the `newest` few."""
     mask, due = machine.mask, machine.commits["cp.async"] - newest
-    machine.memory.note_wait("cp.async", int(mask.pick(newest).min()))
+    machine.memory.record_wait("cp.async", int(mask.gather(newest).min()))
     copies, machine.copies, machine.batch.copying = machine.copies, [], 0
     for to, width, threads, groups in copies:
         if landed := threads & mask.bits & to_bits(groups < due):
-            machine.memory.land(to, width, machine.mask_of(landed))
+            machine.memory.finish_copies(to, width, machine.mask_of(landed))
         if rest := threads & ~landed:
             machine.copies.append((to, width, rest, groups))
             machine.batch.copying |= rest

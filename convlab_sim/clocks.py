@@ -32,17 +32,17 @@ class Clocks:
 
     def __init__(self, batch: Batch) -> None:
         self.batch, self.warps = batch, batch.slots // WARP
-        self.known = np.zeros((batch.size // WARP, AGENTS), np.int64)
+        self.vectors = np.zeros((batch.size // WARP, AGENTS), np.int64)
         self.mbarriers: dict[object, tuple[int, str]] = {}  # by place: its number and name
 
     def release(self, warp: int) -> Value:
         """Return the warp's clock, for a barrier to pass on."""
         self.batch.clock += 1
-        self.known[warp, warp % self.warps] = self.batch.clock
-        return self.known[warp].copy()
+        self.vectors[warp, warp % self.warps] = self.batch.clock
+        return self.vectors[warp].copy()
 
     def acquire(self, warp: int, clock: Value) -> None:
-        np.maximum(self.known[warp], clock, out=self.known[warp])
+        np.maximum(self.vectors[warp], clock, out=self.vectors[warp])
 
     def check(self, access: Access) -> None:
         """Raise the first race that an access makes, or record it: its stamp | its line."""
@@ -56,7 +56,7 @@ class Clocks:
             times, agents = np.divmod(found >> LINE_BITS, AGENTS)
             if is_read and access.stamps is not None:
                 agents = np.where(agents < FENCED, agents + FENCED, agents)
-            if (racing := (self.known[warps, agents] < times) & (agents != own)).any():
+            if (racing := (self.vectors[warps, agents] < times) & (agents != own)).any():
                 at = int(racing.argmax())
                 raise self._explain(access, at, warps[at], int(found[at]), key[0])
 
@@ -85,7 +85,7 @@ class Clocks:
         else:
             other = f"which warp {agent} {verb} on line {line}"
             hint = "No barrier lies between the two, so either may come first."
-            if agent == warp % self.warps or self.known[warp, agent] >= time:
+            if agent == warp % self.warps or self.vectors[warp, agent] >= time:
                 hint = FENCE
         by_unit = "has TMA write" if access.kind == "store" else "has TMA or wgmma read"
         return access.race(at, f", {other}", hint, "" if access.stamps is None else by_unit)

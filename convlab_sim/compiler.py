@@ -11,8 +11,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from convlab_sim import python_slips
-from convlab_sim.declarations import Declaration, declarations, without
+from convlab_sim import python_mistakes
+from convlab_sim.declarations import Declaration, blank_out, declarations
 from convlab_sim.errors import KernelError, error_at, unsupported
 from convlab_sim.source import (
     HEADERS,
@@ -88,11 +88,11 @@ def _cuda_names() -> set[str]:
 def compile_to_ir(source: str, name: str, flags: str) -> tuple[str, Lines]:
     whole = _for_clang(with_standard_headers(source))
     entry = f'#line 1 "{ENTRY}"\n__device__ auto {ENTRY} = &{name};\n'
-    text, ir, diagnostics, _ = _leave_out(whole + entry, flags, re.findall(r"\w+", name))
+    text, ir, diagnostics, _ = _compile_without_host(whole + entry, flags, re.findall(r"\w+", name))
     if diagnostics:
         raise _explain(diagnostics[0], whole, source, name)
-    if slip := python_slips.comma_in_subscript(text):
-        raise error_at(line_at(whole, slip.offset), "compile", slip.sentence)
+    if mistake := python_mistakes.comma_in_subscript(text):
+        raise error_at(line_at(whole, mistake.offset), "compile", mistake.sentence)
     if mixed := _mixed_halves(text):
         hint = "NVIDIA's 16-bit floats mix with no other type. Cast one side, as in float(h) * a."
         raise error_at(line_at(whole, mixed.offset), "compile", mixed.message, hint)
@@ -113,9 +113,9 @@ def _mixed_halves(text: str) -> Diagnostic | None:
 
 @lru_cache(maxsize=64)
 def portable(source: str) -> str:
-    """The source for NVIDIA's run-time compiler, which takes no host code either."""
+    """Return the source for NVIDIA's run-time compiler, which takes no host code either."""
     text = with_standard_headers(source)
-    *_, left_out = _leave_out(_for_clang(text), "-fsyntax-only", [])
+    *_, left_out = _compile_without_host(_for_clang(text), "-fsyntax-only", [])
 
     def is_hosts(part: Declaration) -> bool:
         why = left_out[part]
@@ -123,7 +123,7 @@ def portable(source: str) -> str:
         return not (part.on_device or names_feature)
 
     main = [each for each in declarations(text) if each.name == "main"]
-    return without(text, [*filter(is_hosts, left_out), *main])
+    return blank_out(text, [*filter(is_hosts, left_out), *main])
 
 
 def _for_clang(text: str) -> str:
@@ -131,12 +131,12 @@ def _for_clang(text: str) -> str:
     return INCLUDE.sub(lambda m: m[0] if (HEADERS / m[2]).is_file() else " " * len(m[0]), text)
 
 
-def _leave_out(
+def _compile_without_host(
     text: str, flags: str, wanted: list[str]
 ) -> tuple[str, str, list[Diagnostic], dict[Declaration, Diagnostic]]:
     """Compile, without whatever fails and is the host's, or needs a GPU and is not `wanted`.
 
-    Gives the text that is left, its IR, its errors, and what was left out and why.
+    Return the text that is left, its IR, its errors, and what was left out and why.
     """
     left_out: dict[Declaration, Diagnostic] = {}
     while True:
@@ -157,7 +157,7 @@ def _leave_out(
         if not failed:
             return text, ir, diagnostics, left_out
         left_out |= failed
-        text = without(text, list(failed))
+        text = blank_out(text, list(failed))
 
 
 def run_clang(text: str, flags: str) -> tuple[str, list[Diagnostic]]:
@@ -218,10 +218,10 @@ def _explain(diagnostic: Diagnostic, text: str, source: str, name: str) -> Kerne
     ]
     if diagnostic.feature and not hints:
         return error_at(line, "unsupported", unsupported(diagnostic.feature).message)
-    if slip := python_slips.explain(text, min(diagnostic.offset, len(text)), diagnostic.message):
-        line = None if at_end and "}" in slip.sentence else line_at(text, slip.offset)
+    if mistake := python_mistakes.explain(text, diagnostic.offset, diagnostic.message):
+        line = None if at_end and "}" in mistake.sentence else line_at(text, mistake.offset)
         said = "" if at_end else f"\n  The compiler says: {diagnostic.message}"
-        return error_at(line, "compile", slip.sentence + said)
+        return error_at(line, "compile", mistake.sentence + said)
     if at_end:
         return no_such_kernel(source, name)
     if "__host__ function" in diagnostic.message + diagnostic.notes:

@@ -70,7 +70,7 @@ def _name(code: list[Token], closes: dict[int, int], i: int, end: int) -> tuple[
     return name, False
 
 
-def without(text: str, unwanted: list[Declaration]) -> str:
+def blank_out(text: str, unwanted: list[Declaration]) -> str:
     """Replace declarations by spaces, so that no line moves. A #define or an #if in one stays."""
 
     def blank(token: Token) -> str:

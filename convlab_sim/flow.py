@@ -34,23 +34,23 @@ class Flow:
         for name, text in zip(sections[::2], sections[1::2], strict=True):
             self.blocks[f"%{name}"] = [Instruction.parse(line) for line in text.split("\n") if line]
             self.targets[f"%{name}"] = re.findall(rf"label ({LOCAL})", text)
-        self.made = {each.out: each for each in self.matching("") if each.out}
+        self.definitions = {each.out: each for each in self.matching("") if each.out}
         self.users: dict[str, list[Instruction]] = defaultdict(list)
         for each in self.matching(""):
             for register in each.reads:
                 self.users[register].append(each)
 
-    def sources(self, registers: Iterable[str], last: str = "$") -> list[Instruction]:
+    def dependencies(self, registers: Iterable[str], last: str = "$") -> list[Instruction]:
         """The instructions that these registers come from, back to those that match `last`."""
 
         def makers(names: Iterable[str]) -> list[Instruction]:
-            return [self.made[name] for name in names if name in self.made]
+            return [self.definitions[name] for name in names if name in self.definitions]
 
         return _closure(
             makers(registers), lambda e: [] if re.match(last, e.text) else makers(e.reads)
         )
 
-    def results(self, first: Iterable[Instruction], through: str = "") -> list[Instruction]:
+    def dependents(self, first: Iterable[Instruction], through: str = "") -> list[Instruction]:
         """All that use the values of these instructions, by way of those that match `through`."""
         users = [user for each in first for user in self.users[each.out]]
         return _closure(users, lambda e: self.users[e.out] if re.match(through, e.text) else [])
@@ -75,7 +75,7 @@ class Flow:
             for name in reversed(self.blocks):
                 for target in self.targets[name]:
                     live[name] |= (live[target] | reads[target]) - made[target]
-        return {name: registers & self.made.keys() for name, registers in live.items()}
+        return {name: registers & self.definitions.keys() for name, registers in live.items()}
 
     def sort_blocks(self) -> dict[str, set[str]]:
         """Order the blocks so that only loops jump back, each in one piece. Return the loops."""

@@ -14,10 +14,10 @@ from convlab_sim.debug import DebugInfo
 from convlab_sim.errors import Fault, unsupported
 from convlab_sim.flow import Flow, Instruction
 from convlab_sim.hopper import wgmma
-from convlab_sim.ir import FARTHEST, LOCAL, Names, Operand, Reader, Subscripts, Type, Value
+from convlab_sim.ir import LOCAL, MAX_OFFSET, Names, Operand, Reader, Subscripts, Type, Value
 from convlab_sim.machine import RETURNED, Machine, Registers, Step
 from convlab_sim.memory import NEVER_WRITTEN
-from convlab_sim.unwritten import Unwritten, carry, origins_of, plain
+from convlab_sim.uninitialized import Uninitialized, origins_of, propagate, unwrap
 
 OPERATORS = BINARY | COMPARISONS | DIVISIONS
 ACCESSES = {"llvm.memcpy": ["store", "load"], "llvm.memset": ["store"], "sim.atomic": ["atomic"]}
@@ -102,8 +102,8 @@ class Instructions:
 
         def step(machine: Machine, registers: Registers) -> None:
             values = [registers[key] for key in keys]
-            sound = Unwritten not in map(type, values)
-            registers[out] = function(*values) if sound else carry(function, *values)
+            sound = Uninitialized not in map(type, values)
+            registers[out] = function(*values) if sound else propagate(function, *values)
 
         return step
 
@@ -128,11 +128,11 @@ class Instructions:
             self.constants[out] = UNSET
             return lambda machine, registers: None
         self.types[out] = type
-        name, forget = self.labels.get(out, "a temporary"), self.declare(out)
+        name, uninitialize = self.labels.get(out, "a temporary"), self.declare(out)
 
         def step(machine: Machine, registers: Registers) -> None:
             registers[out] = machine.memory.allocate((step, len(machine.callers)), name, type)
-            forget(machine, registers)
+            uninitialize(machine, registers)
 
         return step
 
@@ -144,8 +144,8 @@ class Instructions:
             registers[variable] = value, known & ~machine.mask.bits
 
         def in_memory(machine: Any, registers: Registers) -> None:
-            type = self.types[variable]
-            machine.memory.array_at(registers[variable]).storage.forget(type, machine.mask.flags)
+            type, array = self.types[variable], machine.memory.array_at(registers[variable])
+            array.storage.uninitialize(type, machine.mask.flags)
             machine.steps += 10 + type.size // 16
 
         return scalar if variable in self.scalars else in_memory
@@ -156,16 +156,17 @@ class Instructions:
         name = self.labels.get(key, "a function's result")
         kind = "peek" if out in self.peeks else "load"
 
-        def account(*_: int) -> tuple[str, str]:
+        def explain(*_: int) -> tuple[str, str]:
             return f"reads {name}, which nothing has written.", NEVER_WRITTEN["local"]
 
         def scalar(machine: Machine, registers: Registers) -> None:
             registers[out], known = registers[key]
             if unset := machine.mask.bits & ~known:
                 value, threads = registers[out], np.arange(machine.mask.size)
-                new = machine.memory.reads.origins(name, machine.memory.line, account, 0, threads)
+                new = machine.memory.reads.origins(name, machine.memory.line, explain, 0, threads)
                 origins = np.where(machine.mask_of(unset).flags, new, origins_of(value))
-                registers[out] = Unwritten(plain(value) if known else type.dtype.type(0), origins)
+                value = unwrap(value) if known else type.dtype.type(0)
+                registers[out] = Uninitialized(value, origins)
 
         def from_memory(machine: Machine, registers: Registers) -> None:
             address = check(machine, registers)
@@ -197,12 +198,12 @@ class Instructions:
         widened = {index.register for index, _ in indices} <= self.widened
 
         def step(machine: Machine, registers: Registers) -> None:
-            pointer = machine.known(registers[base], "an address")
+            pointer = machine.initialized(registers[base], "an address")
             pointer = pointer + offset if offset else pointer
             for key, size in terms:
-                index = machine.known(registers[key], "an address")
+                index = machine.initialized(registers[key], "an address")
                 if not widened:
-                    index = np.maximum(-FARTHEST // size, np.minimum(index, FARTHEST // size))
+                    index = np.maximum(-MAX_OFFSET // size, np.minimum(index, MAX_OFFSET // size))
                 pointer = pointer + index * size
             registers[out] = pointer
 
@@ -217,9 +218,9 @@ class Instructions:
         subscripts = [(self.key(index), bound) for index, bound in known]
 
         def check(machine: Machine, registers: Registers) -> Value:
-            address = machine.known(registers[key], "an address")
+            address = machine.initialized(registers[key], "an address")
             if subscripts:
-                indices = [(plain(registers[index]), bound) for index, bound in subscripts]
+                indices = [(unwrap(registers[index]), bound) for index, bound in subscripts]
                 machine.memory.check_subscripts(access, address, indices, machine.mask)
             if accumulates:
                 wgmma.guard_sums(machine, address)
@@ -266,8 +267,8 @@ class Instructions:
             for check in checks:
                 check(machine, registers)
             values = [registers[key] for key in keys]
-            if family not in ("asm", "sim.shuffle"):  # these pass an unwritten value on
-                values = [machine.known(value, "a call") for value in values]
+            if family not in ("asm", "sim.shuffle"):  # these pass an uninitialized value on
+                values = [machine.initialized(value, "a call") for value in values]
             task = registers[out] = function(machine, *values)
             return _finish(task, registers, out) if type(task) is GeneratorType else None
 
@@ -283,9 +284,9 @@ def _division(divide: Step, key: str) -> Step:
 
     def step(machine: Machine, registers: Registers) -> None:
         y, mask = registers[key], machine.mask
-        divisor = np.where(y.origins, 1, y.value) if type(y) is Unwritten else y
-        if not (mask.pick(divisor).all() if divisor.ndim else divisor):
-            thread = mask.threads[(mask.pick(divisor) == 0).argmax()]
+        divisor = np.where(y.origins, 1, y.value) if type(y) is Uninitialized else y
+        if not (mask.gather(divisor).all() if divisor.ndim else divisor):
+            thread = mask.threads[(mask.gather(divisor) == 0).argmax()]
             raise Fault("unsupported", "divides an integer by zero, which has no result.", thread)
         machine.steps += 20
         divide(machine, registers)

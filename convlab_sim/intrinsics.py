@@ -34,12 +34,12 @@ ATOMICS: dict[str, Callable[..., Value]] = {
 def atomic(name: str, used: bool, machine: Machine, pointer: Value, *values: Value) -> Value:
     """Run an atomic function, in the order of the threads' numbers, and return the old values."""
     mask, dtype, update = machine.mask, values[0].dtype, ATOMICS[name]
-    operands = [mask.pick(value) for value in values]
+    operands = [mask.gather(value) for value in values]
     old, memory = np.zeros(len(mask.threads), dtype), machine.memory
     for part in memory.touch("atomic", pointer, dtype.itemsize, mask):
         if part.array.space == "local":
             raise Fault("unsupported", "Atomic functions work only on global and shared memory.")
-        if (origins := memory.unwritten(part)) is not None:
+        if (origins := memory.find_uninitialized(part)) is not None:
             memory.reads.check(origins, "an atomic function", memory.line)
         data, cells = part.data, part.cells.reshape(len(part.threads), -1)
         _, firsts, which = np.unique(cells[:, 0], return_index=True, return_inverse=True)
@@ -57,7 +57,7 @@ def atomic(name: str, used: bool, machine: Machine, pointer: Value, *values: Val
             if name == "cas" and 0 < (seen == given[0]).sum() < len(seen):
                 memory.steps = -len(seen) // 2  # the losers will retry, which is no endless loop
         data[cells[firsts].ravel()] = current.view(data.dtype)
-    return mask.spread(old)
+    return mask.scatter(old)
 
 
 def peeks_in(flow: Flow) -> set[str]:
@@ -67,7 +67,7 @@ def peeks_in(flow: Flow) -> set[str]:
     for register in peeks:  # which grows
         stores = [each for each in flow.users[register] if each.text.startswith("store")]
         makers = [each for each in stores if each.reads[-1] == register]
-        made = flow.made.get(register)
+        made = flow.definitions.get(register)
         if made and not re.match(r"getelementptr|load ptr|.*@sim\.atomic", made.text):
             makers.append(made)
         peeks += {source for each in makers for source in each.reads} - set(peeks)
@@ -83,13 +83,13 @@ def copy(align: int, machine: Machine, to: Value, source: Value, size: Value, *_
 
 def fill(align: int, machine: Machine, to: Value, byte: Value, size: Value, *_: Value) -> None:
     width, offsets = _pieces(align, machine, size)
-    data = machine.mask.pick(unsigned(byte))[:, None].repeat(width, axis=1)
+    data = machine.mask.gather(unsigned(byte))[:, None].repeat(width, axis=1)
     for offset in offsets:
         machine.memory.write(to + offset, data, machine.mask)
 
 
 def _pieces(align: int, machine: Machine, size: Value) -> tuple[int, range]:
-    sizes = machine.mask.pick(size)
+    sizes = machine.mask.gather(size)
     if (sizes != sizes[0]).any() or sizes[0] < 0:
         raise unsupported("a memcpy or memset whose size is negative or differs between threads")
     width = math.gcd(align, sizes[0], WIDEST_ACCESS)
@@ -119,7 +119,7 @@ def printf(machine: Machine, template: Value, arguments: Value) -> Value:
                 message = f"gives printf no value of the right type for {found[0]}."
                 raise Fault("arguments", message, mask.threads[0]) from None
             offset += size
-            values = mask.pick(machine.known(value, "printf"))
+            values = mask.gather(machine.initialized(value, "printf"))
             if letter == "s":
                 values = np.array([_text(machine, address) for address in values])
             elif letter == "c" or length.startswith("h"):
@@ -141,7 +141,7 @@ def _text(machine: Machine, address: Value) -> str:
 
 
 def check_assertion(machine: Machine, holds: Value) -> None:
-    if not (passed := machine.mask.pick(holds)).all():
+    if not (passed := machine.mask.gather(holds)).all():
         raise Fault("unsupported", "fails this assertion.", machine.mask.threads[passed.argmin()])
 
 

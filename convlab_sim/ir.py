@@ -18,7 +18,7 @@ Value: TypeAlias = Any
 
 OFFSET_BITS = 48  # a pointer is (the number of its array << OFFSET_BITS) + a byte offset
 
-FARTHEST = 2**42  # no index moves a pointer by more bytes, so that it never reaches another array
+MAX_OFFSET = 2**42  # no index moves a pointer by more bytes, so that it never reaches another array
 
 LOCAL = r'%(?:"[^"]*"|[-\w.$]+)'  # a register or a label
 TOKEN = re.compile(r'[%@c]?"[^"]*"|[%@!#]?[-+\w.$]+|\S')
@@ -230,7 +230,7 @@ class Reader:
                 start, type = type.fields[index.constant]
                 offset += start
         offset += sum(int(index.constant) * size for index, size in terms if not index.register)
-        offset = max(-FARTHEST, min(offset, FARTHEST))
+        offset = max(-MAX_OFFSET, min(offset, MAX_OFFSET))
         variable = [(index, size) for index, size in terms if index.register]
         earlier = known.get(base.register, base.subscripts)
         return base, offset, variable, (*earlier, *subscripts) if indices[1:] else ()

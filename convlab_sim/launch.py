@@ -26,7 +26,7 @@ MAX_THREADS = 2**20
 MAX_ELEMENTS = 2**24  # in all the arrays
 MAX_LOCAL_BYTES = 2**16  # for each thread
 BATCH_THREADS = 8192  # a register of this many threads stays in the processor's cache
-RETRYING_THREADS = 256  # in a batch, since each turn of an atomicCAS loop lets just one through
+CAS_THREADS = 256  # in a batch, since each iteration of an atomicCAS loop lets just one through
 BATCH_BYTES = 2**23  # of local and shared memory
 LONG_LAUNCH = 4  # step limits, which are about a second each. A longer one shows its progress
 PROGRESS = "{l_bar}{bar}| {elapsed}<{remaining}"
@@ -68,7 +68,7 @@ def simulate(
     _check_size(elements, MAX_ELEMENTS, "array elements")
 
     block_bytes = slots * program.local_bytes + 8 * launch.shared_bytes + 1
-    threads = RETRYING_THREADS if program.retries else BATCH_THREADS
+    threads = CAS_THREADS if program.uses_cas else BATCH_THREADS
     try:
         launch.run(np.arange(launch.blocks), min(threads // slots, BATCH_BYTES // block_bytes))
     finally:
@@ -138,9 +138,9 @@ class Launch:
             self.run_batch(order, start, step, team)
 
     def run_batch(self, order: Value, start: int, count: int, team: int) -> Machine:
-        """Run some blocks. If their warps have roles, those keep in step in teams of so many."""
+        """Run some blocks. With clocks, `team` threads at a time run in lock step."""
         batch = Batch(self.shape.grid, self.shape.block, order, start, count)
-        machine = self.machine(batch, Clocks(batch) if self.program.has_roles else None)
+        machine = self.machine(batch, Clocks(batch) if self.program.needs_clocks else None)
         memory = machine.memory
         memory.traced, machine.output = self.traced, self.output
         memory.syncs_warps = self.program.syncs_warps and not memory.clocks  # they order the warps
@@ -159,7 +159,7 @@ class Launch:
                 array.storage = dynamic
             elif array.space == "shared":
                 array.storage = Storage(variable.type.size, array.itemsize, len(batch.blocks))
-                array.storage.forget(variable.type, np.ones(len(batch.blocks), bool))
+                array.storage.uninitialize(variable.type, np.ones(len(batch.blocks), bool))
             array.storage.can_race = not array.const
         return [None, *self.arrays]  # number 0 is the null pointer's
 
@@ -186,7 +186,7 @@ class Launch:
         self.arrays += self.given.values()
 
     def _start_trace(self) -> None:
-        """An argument is counted in the shape that it was given in, and comes before a variable."""
+        """Make an empty trace, with the arguments first, in the shapes that they were given in."""
         self.output, self.trace = [], Trace(self.name, self.shape.grid, self.shape.block)
         shapes = {array: buffer.array.shape for buffer, array in self.given.items()}
         shapes |= {array: array.shape for array in self.arrays}
@@ -210,7 +210,7 @@ class Launch:
 
 
 def _register(value: Value, addresses: dict[Buffer, int]) -> Value:
-    """An argument as the machine holds it: a pointer, a signed integer or a float."""
+    """Return an argument as the machine holds it: a pointer, a signed integer or a float."""
     if value is None or isinstance(value, Buffer):
         return np.int64(addresses[value] if value else 0)
     return value.view(f"i{value.itemsize}") if value.dtype.kind == "u" else value

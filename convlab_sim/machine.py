@@ -19,12 +19,12 @@ from convlab_sim.errors import Blocked, Callers, Fault, KernelError, SourceLine,
 from convlab_sim.ir import Value
 from convlab_sim.memory import Memory
 from convlab_sim.threads import first
-from convlab_sim.unwritten import Unwritten, plain
+from convlab_sim.uninitialized import Uninitialized, unwrap
 
 # Steps stand in for time, so that a kernel is stopped at the same place on every machine.
 STEP_LIMIT = 4_000_000  # for one run of a loop that shows no sign of ending
 THREADS_PER_STEP = 2048  # each further so many threads in the batch cost as much again
-PATIENCE = 4000  # half limits that a loop may still need, if its end is in sight
+MAX_CHECKS = 4000  # half limits that a loop may still need, if its counter nears its bound
 CALL_DEPTH, RECURSION = 64, 16  # the deepest call, and one so deep that it has a step limit
 
 Registers: TypeAlias = dict[str, Value]
@@ -76,7 +76,7 @@ class CallFrame:
     callers: Callers
     waiting: dict[int, int]  # the threads at each block
     started: dict[int, int]  # the steps so far, when threads last came to it from above
-    gaps: dict[tuple[Loop, int], Any] = field(default_factory=dict)  # see Machine.end_turn
+    gaps: dict[tuple[Loop, int], Any] = field(default_factory=dict)  # see Machine.end_iteration
 
 
 class Machine:
@@ -188,7 +188,7 @@ class Machine:
         self.steps += len(block.steps) + 5 + memory.steps
         memory.steps = 0
         if block.loop:
-            self.end_turn(frame, block.loop)
+            self.end_iteration(frame, block.loop)
 
         if len(self.callers) == 1 and (block.returns or not block.targets):
             self.returned |= mask.bits
@@ -206,7 +206,7 @@ class Machine:
             if len(self.callers) == 1 and after.returns and not after.steps:  # else return;
                 self.returned |= bits
 
-    def end_turn(self, frame: CallFrame, loop: Loop) -> None:
+    def end_iteration(self, frame: CallFrame, loop: Loop) -> None:
         """Stop an endless loop. The running threads are about to go back to its start.
 
         A long loop is looked at every half limit. It may go on while the two sides of one of its
@@ -218,20 +218,20 @@ class Machine:
             return
         gaps = {}
         for test in loop.comparisons if before is None else before:
-            a, b = (plain(frame.registers.get(side, np.int64(0))) for side in test)
+            a, b = (unwrap(frame.registers.get(side, np.int64(0))) for side in test)
             gap = np.broadcast_to(abs(a.astype(float) - b), self.mask.size)
-            if before is None or self.mask.pick(gap < PATIENCE * (before[test] - gap)).all():
+            if before is None or self.mask.gather(gap < MAX_CHECKS * (before[test] - gap)).all():
                 gaps[test] = gap
         if before is not None and not gaps:
             message = "is still in this loop at the step limit, with its end nowhere near."
             raise self._too_long(message, "Does the loop end?")
         frame.gaps[loop, started] = self.steps, gaps
 
-    def known(self, value: Value, use: str) -> Value:
-        """Return a value that the running threads depend on, or raise if it is unwritten."""
-        if type(value) is not Unwritten:
+    def initialized(self, value: Value, use: str) -> Value:
+        """Return a value that the running threads depend on, or raise if it is uninitialized."""
+        if type(value) is not Uninitialized:
             return value
-        self.memory.reads.check(self.mask.pick(value.origins), use, self.memory.line)
+        self.memory.reads.check(self.mask.gather(value.origins), use, self.memory.line)
         return value.value
 
     def _too_long(self, message: str, hint: str) -> Fault:

@@ -42,10 +42,10 @@ class Program:
     parameters: list[Parameter]
     variables: list[Variable]  # variables[i] is array number i + 1
     launch_bound: float  # the most threads that __launch_bounds__ allows a block
-    fewest_blocks: int  # that __launch_bounds__ wants an SM to hold, or 0
+    min_blocks: int  # that __launch_bounds__ wants an SM to hold, or 0
     syncs_warps: bool
-    has_roles: bool  # whether it has named barriers or Hopper's units, and so needs clocks
-    retries: bool  # whether it calls atomicCAS
+    needs_clocks: bool  # whether it has named barriers or Hopper's units, and so needs clocks
+    uses_cas: bool  # whether it calls atomicCAS
 
     @property
     def static_shared_bytes(self) -> int:

@@ -26,7 +26,7 @@ from convlab_sim.hopper import barriers, tma, wgmma
 from convlab_sim.ir import Type, Value, unescape
 from convlab_sim.machine import Address, Machine, Result, Waiting
 from convlab_sim.threads import WARP, to_bits
-from convlab_sim.unwritten import Unwritten, carry, plain
+from convlab_sim.uninitialized import Uninitialized, propagate, unwrap
 
 
 def shared_address(machine: Machine, to: Result, pointer: Value) -> Value:
@@ -110,7 +110,7 @@ class AsmRegisters(dict[str, Value]):
         raise unsupported(f"{name} in inline PTX")
 
     def number(self, name: str) -> Value:
-        return self.machine.known(self[name], "an address")
+        return self.machine.initialized(self[name], "an address")
 
     def operand(self, text: str, is_result: bool) -> Value:
         """Evaluate an operand. A result's registers may have no value yet."""
@@ -130,14 +130,15 @@ class AsmRegisters(dict[str, Value]):
             raise Fault("compile", f"This instruction sets {len(values)} registers.")
         for name, value in zip(names, values, strict=True):
             if is_guarded and name in self:
-                value = self.machine.mask.merge(_viewed(value, plain(self[name]).dtype), self[name])
+                old = self[name]
+                value = self.machine.mask.merge(_viewed(value, unwrap(old).dtype), old)
             self[name] = value
 
 
 def _viewed(value: Value, dtype: Any) -> Value:
-    """PTX's registers have only a size. Give a value the C type of the variable that it goes to."""
-    if type(value) is Unwritten:
-        return Unwritten(_viewed(value.value, dtype), value.origins, value.by_byte)
+    """Give a value the C type of the variable that it goes to. PTX's registers have only a size."""
+    if type(value) is Uninitialized:
+        return Uninitialized(_viewed(value.value, dtype), value.origins, value.by_byte)
     return value.view(dtype) if value.itemsize == dtype.itemsize else value.astype(dtype)
 
 
@@ -176,7 +177,7 @@ def _instruction(name: str, operands: list[str]) -> Callable[[AsmRegisters], Any
     except TypeError:
         raise Fault("compile", f"{name} has the wrong number of operands.") from None
     if is_arithmetic:
-        return lambda registers: carry(function, *(registers[each] for each in operands[1:]))
+        return lambda registers: propagate(function, *(registers[each] for each in operands[1:]))
 
     kinds = [each.annotation for each in others]
     for kind, text in zip(kinds, operands, strict=False):

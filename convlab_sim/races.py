@@ -87,7 +87,7 @@ def start_copy(access: Access) -> None:
     access.array.storage.table("in flight")[access.cells] = ~marks
 
 
-def check_landed(access: Access, batch: Batch) -> None:
+def check_in_flight(access: Access, batch: Batch) -> None:
     """Raise a fault for any access to such a cell, but for the wait, which clears its mark."""
     marks = access.array.storage.tables.get(("in flight",))
     if marks is not None and access.kind == "wait":

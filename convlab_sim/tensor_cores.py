@@ -1,6 +1,6 @@
 """Products of small matrices that are dealt out over a warp's lanes: mma, ldmatrix and wmma.
 
-Everything here moves bytes, as arrays of (warps, ..., bytes), so that unwritten ones stay marked.
+All of it moves bytes, as arrays of (warps, ..., bytes), so that uninitialized ones stay marked.
 A load ends for all 32 lanes at once, so it orders what they do next, as __syncwarp() does.
 """
 
@@ -14,7 +14,7 @@ from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
 from convlab_sim.machine import Address, Machine, Result
 from convlab_sim.threads import WARP, Mask, to_bits
-from convlab_sim.unwritten import marked_bytes, plain_bytes
+from convlab_sim.uninitialized import unwrap_bytes, wrap_bytes
 from convlab_sim.warps import require_whole_warps
 
 PIECE = 16  # the bytes that a lane moves at once
@@ -45,7 +45,7 @@ class Fragment(NamedTuple):
 
 
 @cache
-def holdings(fragment: Fragment) -> Value:
+def fragment_layout(fragment: Fragment) -> Value:
     """The flat index of each element that each lane holds, (32, elements).
 
     The matrix is cut into squares of 8 x 8, taken downwards first. Lane 4g + t holds elements 2t
@@ -56,7 +56,7 @@ def holdings(fragment: Fragment) -> Value:
     index = np.arange(rows * columns).reshape(rows, columns)
     if fragment.M == 8:  # the hardware works out the transposed product, b' * a'
         role = {"a": "b", "b": "a", "c": "c"}[fragment.role]
-        return index.T.ravel()[holdings(Fragment(role, fragment.N, 8, fragment.K))]
+        return index.T.ravel()[fragment_layout(Fragment(role, fragment.N, 8, fragment.K))]
     each = 1 if fragment.type == "tf32" else 2
     if fragment.role == "b":  # axes: square down, t, element, square across, g
         lanes = index.reshape(-1, 4, each, columns // 8, 8).transpose(4, 1, 3, 0, 2)
@@ -65,17 +65,17 @@ def holdings(fragment: Fragment) -> Value:
     return lanes.reshape(WARP, -1)
 
 
-def gathered(fragment: Fragment, data: Value) -> Value:
-    """From each lane's bytes to (warps, rows, columns, bytes)."""
-    order = holdings(fragment).ravel().argsort()
+def to_matrices(fragment: Fragment, data: Value) -> Value:
+    """Rearrange each lane's bytes into (warps, rows, columns, bytes)."""
+    order = fragment_layout(fragment).ravel().argsort()
     elements = data[:, : fragment.lane_bytes].reshape(-1, len(order), fragment.itemsize)
     return elements.take(order, axis=1).reshape(-1, *fragment.shape, fragment.itemsize)
 
 
-def dealt(fragment: Fragment, matrices: Value) -> Value:
-    """The inverse of gathered."""
+def to_lanes(fragment: Fragment, matrices: Value) -> Value:
+    """The inverse of to_matrices."""
     elements = matrices.reshape(len(matrices), -1, fragment.itemsize)
-    return elements.take(holdings(fragment), axis=1).reshape(-1, fragment.lane_bytes)
+    return elements.take(fragment_layout(fragment), axis=1).reshape(-1, fragment.lane_bytes)
 
 
 def product(a: Value, b: Value, c: Value, type: str, d_type: str, sign: int = 1) -> Value:
@@ -87,11 +87,11 @@ def product(a: Value, b: Value, c: Value, type: str, d_type: str, sign: int = 1)
         return d
     a, b, c = (each.max(axis=3).astype(np.int64) >> 8 for each in (a, b, c))
     origins = np.maximum(np.maximum(a.max(2)[:, :, None], b.max(1)[:, None]), c)
-    return marked_bytes(d, origins[..., None])
+    return wrap_bytes(d, origins[..., None])
 
 
 def _numbers(data: Value, type: str) -> Value:
-    bits = plain_bytes(data).view(f"u{ITEMSIZES[type]}")[..., 0]
+    bits = unwrap_bytes(data).view(f"u{ITEMSIZES[type]}")[..., 0]
     if type == "bf16":
         bits = bits.astype(np.uint32) << 16
     elif type == "tf32":  # the tensor cores ignore a float's last 13 bits
@@ -100,12 +100,12 @@ def _numbers(data: Value, type: str) -> Value:
 
 
 def _multiply(machine: Machine, operands: dict[Fragment, Value], d_type: str) -> Value:
-    """From each lane's bytes of a, b and c, in that order, to its bytes of d."""
-    a, b, c = (gathered(fragment, data) for fragment, data in operands.items())
+    """Return each lane's bytes of d, given its bytes of a, b and c, in that order."""
+    a, b, c = (to_matrices(fragment, data) for fragment, data in operands.items())
     left, _, sums = operands
     machine.steps += 200
-    machine.memory.note_product("mma", sums.M, sums.N, sums.K, machine.mask)
-    return dealt(sums._replace(type=d_type), product(a, b, c, left.type, d_type))
+    machine.memory.record_product("mma", sums.M, sums.N, sums.K, machine.mask)
+    return to_lanes(sums._replace(type=d_type), product(a, b, c, left.type, d_type))
 
 
 def mma(machine: Machine, to: Result, *given: Value, K: str, d: str, type: str, c: str) -> Value:
@@ -123,7 +123,7 @@ def load_matrices(
 ) -> Value:
     """ldmatrix: lanes 8i to 8i + 7 each name a row of the 8 x 8 matrix that goes to register i."""
     n = int(count)
-    data = machine.memory.read(rows, PIECE, _naming_rows(machine, "ldmatrix", rows, n))
+    data = machine.memory.read(rows, PIECE, _row_lanes(machine, "ldmatrix", rows, n))
     machine.batch.pass_barrier(machine.mask)
     order = (0, 3, 2, 1, 4) if transposed else (0, 2, 3, 1, 4)
     squares = data.reshape(-1, n, 8, 8, 2).transpose(order)  # warp, g, 2t + i, register
@@ -134,7 +134,7 @@ def store_matrices(
     machine: Machine, rows: Address, given: Value, *, count: str, transposed: str
 ) -> None:
     """stmatrix, which undoes ldmatrix."""
-    naming = _naming_rows(machine, "stmatrix", rows, int(count))
+    naming = _row_lanes(machine, "stmatrix", rows, int(count))
     words = machine.mask.to_bytes(given).reshape(-1, 8, 4, int(count), 4)
     squares = words.transpose(0, 3, 1, 2, 4).reshape(-1, 8, 8, 2)
     data = squares.swapaxes(1, 2) if transposed else squares
@@ -142,7 +142,7 @@ def store_matrices(
     machine.batch.pass_barrier(machine.mask)
 
 
-def _naming_rows(machine: Machine, what: str, rows: Value, count: int) -> Mask:
+def _row_lanes(machine: Machine, what: str, rows: Value, count: int) -> Mask:
     """Check an ldmatrix or an stmatrix, and return the lanes that name its rows."""
     require_whole_warps(machine, what)
     naming = _first_lanes(machine, 8 * count)
@@ -156,7 +156,7 @@ def load(machine: Machine, to: Value, tile: Value, *how: Value) -> None:
     pieces = [machine.memory.read(at, width, mask).reshape(warps, -1) for at in addresses]
     machine.batch.pass_barrier(machine.mask)
     elements = np.hstack(pieces).reshape(warps, -1, fragment.itemsize)
-    data = dealt(fragment, elements[:, order.argsort(None)])
+    data = to_lanes(fragment, elements[:, order.argsort(None)])
     if fragment.role != "c" and fragment.type == "f16":
         data = np.tile(data, 32 // fragment.lane_bytes)  # x[] has room for 16, and repeats them
     _put(machine, to, data)
@@ -164,7 +164,7 @@ def load(machine: Machine, to: Value, tile: Value, *how: Value) -> None:
 
 def store(machine: Machine, source: Value, tile: Value, *how: Value) -> None:
     fragment, addresses, order, mask = _pieces(machine, "store_matrix_sync", tile, *how)
-    matrices = gathered(fragment, _get(machine, source, fragment))
+    matrices = to_matrices(fragment, _get(machine, source, fragment))
     elements = matrices.reshape(len(matrices), -1, fragment.itemsize)
     for chosen, at in zip(order, addresses, strict=True):
         machine.memory.write(at, elements[:, chosen].reshape(len(mask.threads), -1), mask)
@@ -189,16 +189,16 @@ def _wmma(role: str, M: int, operands: int, type: int) -> Fragment:
 def _pieces(
     machine: Machine, what: str, tile: Value, stride: Value, by_columns: Value, *kind: Value
 ) -> tuple[Fragment, list[Value], Value, Mask]:
-    """A tile moves in pieces, one for each lane in each round.
+    """Check a wmma tile, and cut it into pieces, one for each lane in each round.
 
-    Gives each round's addresses, the elements' flat indices as (round, lane, element), and the
+    Return each round's addresses, the elements' flat indices as (round, lane, element), and the
     threads. From shared memory a piece is 16 bytes, as for ldmatrix, and from global two elements.
     """
     require_whole_warps(machine, what)
     mask, (role, M, type) = machine.mask, map(int, kind)
     fragment = _wmma(chr(role), M, type, type)
     itemsize = fragment.itemsize
-    tiles, strides = (mask.pick(each).reshape(-1, WARP) for each in (tile, stride))
+    tiles, strides = (mask.gather(each).reshape(-1, WARP) for each in (tile, stride))
     array = machine.memory.array_at(tiles[0, 0])
     if (differs := (tiles != tiles[:, :1]) | (strides != strides[:, :1])).any():
         message = f"gives {what} another tile than lane 0 of its warp does."
@@ -220,7 +220,7 @@ def _pieces(
             f"stride must be a multiple of {PIECE // itemsize}.",
         )
     index = np.arange(fragment.lane_bytes * WARP // itemsize).reshape(fragment.shape)
-    lines = index.T if mask.pick(by_columns)[0] else index
+    lines = index.T if mask.gather(by_columns)[0] else index
     each = PIECE // itemsize if array and array.space == "shared" else 2
     lanes = min(WARP, lines.size // each)
     down, across = (len(lines), 1) if each > 2 else (8, 4)  # neighbouring lanes' pieces

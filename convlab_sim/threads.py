@@ -9,7 +9,7 @@ import numpy as np
 from convlab_sim.arithmetic import select
 from convlab_sim.errors import Fault
 from convlab_sim.ir import Value
-from convlab_sim.unwritten import Unwritten, carry, marked_bytes, plain, plain_bytes
+from convlab_sim.uninitialized import Uninitialized, propagate, unwrap, unwrap_bytes, wrap_bytes
 
 WARP, WARPGROUP = 32, 128
 Dim3: TypeAlias = tuple[int, int, int]
@@ -28,8 +28,8 @@ def first(bits: int) -> int:
     return (bits & -bits).bit_length() - 1
 
 
-def collapse(values: Value) -> Value:
-    """One scalar if all the values agree, since arithmetic on it is far quicker."""
+def scalar_if_uniform(values: Value) -> Value:
+    """Return one scalar if all the values agree, since arithmetic on it is far quicker."""
     return values[0] if values[0] == values[-1] and (values == values[0]).all() else values
 
 
@@ -43,7 +43,7 @@ def constant(value: Value) -> int:
 class Mask:
     """A set of threads. As the bits of one Python integer, sets are quick to join and compare."""
 
-    stamps: Value = None  # see Pieces
+    stamps: Value = None  # see BulkMask
 
     def __init__(self, bits: int, size: int) -> None:
         self.bits, self.size = bits, size
@@ -65,14 +65,14 @@ class Mask:
         """For each team of so many threads, whether any of these is in it."""
         return self.flags.reshape(-1, team).any(axis=1)
 
-    def pick(self, value: Value) -> Value:
-        """The entries of these threads, always as an array."""
+    def gather(self, value: Value) -> Value:
+        """Return the entries of these threads, always as an array."""
         if not value.ndim:
             return np.full(len(self.threads), value)
         return value if len(self.threads) == self.size else value[self.threads]
 
-    def spread(self, picked: Value) -> Value:
-        """The inverse of pick. The other threads get zero."""
+    def scatter(self, picked: Value) -> Value:
+        """The inverse of gather. The other threads get zero."""
         if len(picked) == self.size:
             return picked
         value = np.zeros((self.size, *picked.shape[1:]), picked.dtype)
@@ -80,41 +80,41 @@ class Mask:
         return value
 
     def register(self, picked: Value) -> Value:
-        """Spread what was loaded, or collapse it. 0.0 == -0.0, so floats that agree may differ."""
-        values = collapse(picked) if picked.dtype.kind in "iub" else picked
-        return self.spread(values) if values.ndim else values
+        """Make a register of what was loaded. Equal floats stay an array, since 0.0 == -0.0."""
+        values = scalar_if_uniform(picked) if picked.dtype.kind in "iub" else picked
+        return self.scatter(values) if values.ndim else values
 
     def merge(self, new: Value, old: Value) -> Value:
         """`new` for these threads, and `old` for the others."""
         if isinstance(new, tuple):
             return tuple(map(self.merge, new, old))
-        if type(new) is Unwritten or type(old) is Unwritten:
-            return carry(select, new, old, self.flags)
+        if type(new) is Uninitialized or type(old) is Uninitialized:
+            return propagate(select, new, old, self.flags)
         return np.where(self.flags, new, old)
 
     def to_bytes(self, value: Value) -> Value:
         """The bytes of a register, or of a list of them, with a row for each of these threads."""
         if isinstance(value, list):
             return np.hstack([self.to_bytes(each) for each in value])
-        data = self.pick(plain(value))[:, None].view(np.uint8)
-        if type(value) is not Unwritten:
+        data = self.gather(unwrap(value))[:, None].view(np.uint8)
+        if type(value) is not Uninitialized:
             return data
         origins = value.origins[:, None] if value.by_byte is None else value.by_byte
-        return marked_bytes(data, self.pick(origins))
+        return wrap_bytes(data, self.gather(origins))
 
     def from_bytes(self, data: Value, dtype: Any) -> Value:
         """The inverse of to_bytes, for one register."""
-        value = self.register(plain_bytes(data).view(dtype)[:, 0])
-        if data.dtype == np.uint8 or not (origins := self.spread(data >> 8)).any():
+        value = self.register(unwrap_bytes(data).view(dtype)[:, 0])
+        if data.dtype == np.uint8 or not (origins := self.scatter(data >> 8)).any():
             return value
-        return Unwritten(value, origins.max(axis=1), origins)
+        return Uninitialized(value, origins.max(axis=1), origins)
 
     def to_words(self, data: Value) -> list[Value]:
         """The inverse of to_bytes, for a list of 32-bit registers."""
         return [self.from_bytes(word, np.int32) for word in np.hsplit(data, data.shape[1] // 4)]
 
 
-class Pieces(Mask):
+class BulkMask(Mask):
     """Stands in for a mask where TMA or wgmma makes many accesses for each thread.
 
     `threads` has an entry for each access. In shared memory, `stamps` say when they end.
@@ -144,10 +144,10 @@ class Batch:
         self.mask_of = lru_cache(maxsize=64)(partial(Mask, size=self.size))
 
         self.builtins: dict[str, Value] = {}
-        self.place("threadIdx", position(self.rank % self.block_threads, block))
-        self.place("blockIdx", position(self.blocks[self.block_of], grid))
-        self.place("blockDim", block)
-        self.place("gridDim", grid)
+        self.set_builtin("threadIdx", position(self.rank % self.block_threads, block))
+        self.set_builtin("blockIdx", position(self.blocks[self.block_of], grid))
+        self.set_builtin("blockDim", block)
+        self.set_builtin("gridDim", grid)
 
         # When each thread last passed a __syncthreads, and either that or a __syncwarp.
         self.clock = 1
@@ -155,15 +155,15 @@ class Batch:
         self.together: Value = None  # after part of a warp has: when each last met each lane
         self.copying = 0  # the threads that have an asynchronous copy in flight
 
-    def place(self, name: str, values: Any) -> None:
+    def set_builtin(self, name: str, values: Any) -> None:
         """Give a built-in variable its x, y and z."""
         for axis, value in zip("xyz", values, strict=True):
-            self.builtins[f"{name}.{axis}"] = collapse(np.array(value, np.int32, ndmin=1))
+            self.builtins[f"{name}.{axis}"] = scalar_if_uniform(np.array(value, np.int32, ndmin=1))
 
     def pass_barrier(self, mask: Mask, lanes: Value = -1, whole_block: bool = False) -> None:
         """Order the accesses that these threads have made before those that they will make."""
         self.clock += 1
-        lanes = mask.pick(np.asarray(lanes))
+        lanes = mask.gather(np.asarray(lanes))
         if self.together is None and (lanes != -1).any():
             self.together = self.warp_epoch[:, None].repeat(WARP, axis=1)
         if self.together is not None:

@@ -79,7 +79,7 @@ class Translator:
             elif not each.text.startswith(("#dbg", "ret void")):
                 return [self.instructions.step(each)]
         except Fault as fault:
-            return [_raising(fault)]
+            return [_fault_step(fault)]
         return []
 
     def _phi(self, label: str, phi: Instruction) -> Step:
@@ -108,7 +108,7 @@ class Translator:
             otherwise, cases = labels[0], dict(zip(values, labels[1:], strict=True))
 
         def choose(machine: Machine, registers: Registers) -> list[tuple[str, int]]:
-            value, rest = machine.known(registers[key], "a branch"), machine.mask.bits
+            value, rest = machine.initialized(registers[key], "a branch"), machine.mask.bits
             if not value.ndim:
                 return [(cases.get(int(value), otherwise), rest)]
             ways = []
@@ -124,7 +124,7 @@ class Translator:
         """The blocks in their order, with one more at the end of each loop.
 
         Every jump back goes through that block. So a thread that says `continue` waits there for
-        the others, and does not start the next turn alone.
+        the others, and does not start the next iteration alone.
         """
         labels = list(self.blocks)
         places = {label: (place, 0) for place, label in enumerate(labels)}
@@ -158,7 +158,7 @@ def _jump(label: str) -> Branch:
     return lambda machine, registers: [(label, machine.mask.bits)]
 
 
-def _raising(fault: Fault) -> Step:
+def _fault_step(fault: Fault) -> Step:
     def step(machine: Machine, registers: Registers) -> None:
         raise Fault(fault.kind, fault.message, hint=fault.hint)
 

@@ -11,7 +11,7 @@ from convlab_sim.ir import Value
 from convlab_sim.machine import Machine, Result, Waiting
 from convlab_sim.memory import MEMORY_STEPS
 from convlab_sim.threads import WARP, Mask, first, to_bits
-from convlab_sim.unwritten import marked, origins_of, plain
+from convlab_sim.uninitialized import origins_of, unwrap, wrap
 
 LANES = np.arange(WARP)
 MOVE_IT = "Move it out of any if or loop that only some of the threads enter."
@@ -56,11 +56,11 @@ def count(machine: Machine, vote: Value) -> Value:
 
 
 def sync_warp(machine: Machine, lanes: Value) -> Waiting:
-    yield from _meet(machine, "__syncwarp()", lanes, lanes)
+    yield from _wait_for_lanes(machine, "__syncwarp()", lanes, lanes)
 
 
 def ballot(machine: Machine, lanes: Value, vote: Value) -> Waiting:
-    met = yield from _meet(machine, "a warp vote", lanes, vote)
+    met = yield from _wait_for_lanes(machine, "a warp vote", lanes, vote)
     return _as_bits(met.value & met.mask.flags) & lanes
 
 
@@ -78,10 +78,10 @@ def shuffle(
     mode: str, machine: Machine, lanes: Value, value: Value, step: Value, width: Value
 ) -> Waiting:
     mask = machine.mask
-    lanes, step, width = (machine.known(each, "a shuffle") for each in (lanes, step, width))
-    if not np.isin(mask.pick(width), (1, 2, 4, 8, 16, 32)).all():
+    lanes, step, width = (machine.initialized(each, "a shuffle") for each in (lanes, step, width))
+    if not np.isin(mask.gather(width), (1, 2, 4, 8, 16, 32)).all():
         raise Fault("unsupported", "A shuffle's width must be a power of two, up to 32.")
-    met = yield from _meet(machine, f"a shuffle ({mode})", lanes, value)
+    met = yield from _wait_for_lanes(machine, f"a shuffle ({mode})", lanes, value)
     threads = np.arange(mask.size)
     lane, step = threads % WARP, step % WARP
     start = lane & -width
@@ -96,12 +96,12 @@ def shuffle(
     givers = threads - lane + source
     result, origins = (
         np.broadcast_to(each, mask.size)[givers]
-        for each in (plain(met.value), origins_of(met.value))
+        for each in (unwrap(met.value), origins_of(met.value))
     )
     if (absent := mask.flags & ~(met.mask.flags[givers] & (lanes >> source & 1 == 1))).any():
         new = machine.memory.reads.origins(shuffle, machine.memory.line, _no_part, source, threads)
         origins = np.where(absent, new, origins)
-    return marked(result, origins)
+    return wrap(result, origins)
 
 
 def _no_part(lane: int, thread: int) -> tuple[str, str]:
@@ -116,12 +116,12 @@ def require_whole_warps(machine: Machine, what: str) -> None:
         raise Fault("barrier", message, first(short), WHOLE_WARPS)
 
 
-def _meet(machine: Machine, what: str, lanes: Value, value: Value) -> Waiting:
+def _wait_for_lanes(machine: Machine, what: str, lanes: Value, value: Value) -> Waiting:
     """Wait for every lane that is named and has not left. Gives all who came, with their values."""
     own = Arrival(what, machine.mask, lanes, value)
     machine.steps += MEMORY_STEPS // 2
     threads = own.mask.threads
-    if not (named := own.mask.pick(lanes) >> threads % WARP & 1).all():
+    if not (named := own.mask.gather(lanes) >> threads % WARP & 1).all():
         message = f"reaches {what} with a mask that leaves out its own lane."
         raise Fault("barrier", message, threads[named.argmin()])
     line = machine.memory.line
@@ -150,7 +150,7 @@ def _meet(machine: Machine, what: str, lanes: Value, value: Value) -> Waiting:
 def _missing(machine: Machine, mask: Mask, lanes: Value) -> int:
     """The threads that someone names, and that are not here with the same mask."""
     missing = 0
-    for named in np.unique(mask.pick(lanes)) if lanes.ndim else [lanes]:
+    for named in np.unique(mask.gather(lanes)) if lanes.ndim else [lanes]:
         here = mask.flags & (lanes == named)
         expected = here.reshape(-1, WARP).any(axis=1)[:, None] & (named >> LANES & 1 == 1)
         missing |= to_bits(expected.ravel() & ~here)

@@ -1,8 +1,9 @@
 """Compare `estimate` with cards and with ptxas: python -m benchmarks.estimate.judge [SET ...]
 
-No constant is fitted to these launches. The sets are `textbook` and `package`.
+No constant is fitted to these launches. The sets are `textbook`, `package` and `lessons`.
 """
 
+import json
 import sys
 from dataclasses import replace
 from itertools import combinations
@@ -11,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.estimate.launches import judged, recorded, source
+from benchmarks.estimate.lessons import launches
 from convlab import bench
 from convlab.bench.layers import load_layers
 from convlab.cuda.estimated import main_launch
 from convlab.cuda.plans import choose
 from convlab.cuda.plans.planning import Problem
 from convlab.cuda.simulated import CARD
+from convlab.viz.trace.times import RECORDED, RECORDED_STEPS
 from convlab_sim import estimate
 
 HOPPER = "cuda:wgmma", "cuda:tma", "cuda:tma_halo", "cuda:stem_wgmma"
@@ -52,6 +55,16 @@ def package():
             if len(plan.steps) == 1:
                 label, launch = f"{algorithm} {layer} {dtype}", main_launch(plan, spec, dtype)
                 yield Case(label, (layer, dtype), launch, "H100", timing.microseconds)
+
+
+def lessons():
+    times = json.loads(RECORDED.read_bytes()) | json.loads(RECORDED_STEPS.read_bytes())["times"]
+    for lesson in range(10, 22):
+        for key, launch in launches(f"{lesson}_*").items():
+            if key in times:
+                yield Case(
+                    f"lesson {lesson} {key}", (lesson, launch[1]), launch, "H100", times[key]
+                )
 
 
 def scores(cases, predicted):
@@ -93,5 +106,6 @@ def report(cases):
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ("textbook", "package"):
-        report({"textbook": textbook, "package": package}[name]())
+    sets = {"textbook": textbook, "package": package, "lessons": lessons}
+    for name in sys.argv[1:] or sets:
+        report(sets[name]())

@@ -14,8 +14,8 @@ from benchmarks.estimate.launches import HERE, Array
 from convlab.viz.trace.times import RECORDED, fingerprint
 
 
-def launches():
-    """Run the lessons, and give each launch by its fingerprint, with noise in its arrays."""
+def launches(pattern="1*"):
+    """Run some lessons, and give each launch by its fingerprint, with noise in its arrays."""
     found, estimate, rng = {}, convlab.estimate, np.random.default_rng(0)
 
     def noting(source, name, grid, block, args, shared_mem=0):
@@ -27,7 +27,7 @@ def launches():
         found[fingerprint(*launch)] = launch
         return estimate(source, name, grid, block, args, shared_mem)
 
-    for path in sorted(HERE.parents[1].glob("notebooks/1*.ipynb")):
+    for path in sorted(HERE.parents[1].glob(f"notebooks/{pattern}.ipynb")):
         cells = json.loads(path.read_bytes())["cells"]
         code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
         if "convlab.estimate(" in code:

@@ -16,15 +16,16 @@ from convlab_sim.ir import Value
 from convlab_sim.machine import Address, Machine, Result, Waiting
 from convlab_sim.threads import WARP
 
-MOST = 2**20 - 1  # arrivals or bytes in one phase
+MAX_COUNT = 2**20 - 1  # arrivals or bytes in one phase
 NAMED_BARRIERS = 16
 FLIP = "The parity must flip each time the barrier is used again: 0, 1, 0, ..."
 
 
 @dataclass
 class Mbarrier:
-    """A phase ends when all its arrivals and bytes have come. That is settled only when a thread
-    looks, so a copy too many counts against the phase that it was meant for.
+    """One mbarrier. A phase ends when all its arrivals and bytes have come, and a thread looks.
+
+    So a copy too many counts against the phase that it was meant for.
     """
 
     name: str
@@ -60,7 +61,7 @@ class Mbarrier:
 
 
 @dataclass
-class Gathering:
+class NamedBarrier:
     """One use of a named barrier."""
 
     expected: int  # threads, or 0 for all that have not left the kernel
@@ -75,11 +76,11 @@ def initialise(machine: Machine, addresses: Address, counts: Value) -> None:
     memory.require_space("shared", addresses, mask, "makes an mbarrier of")
     for access in memory.accesses("store", addresses, 8, mask):
         access.check_bounds()
-    each = zip(mask.threads, mask.pick(addresses), mask.pick(counts).tolist(), strict=True)
+    each = zip(mask.threads, mask.gather(addresses), mask.gather(counts).tolist(), strict=True)
     for thread, address, count in each:
         array, offset, warp = memory.array_at(address), offset_of(address), thread // WARP
         assert array
-        if not 1 <= count <= MOST:
+        if not 1 <= count <= MAX_COUNT:
             raise Fault("arguments", f"gives an mbarrier a count of {count}.", thread)
         name = array.element(offset)
         number, _ = clocks.mbarriers.setdefault((array, offset), (len(clocks.mbarriers), name))
@@ -97,7 +98,7 @@ def mbarrier_at(machine: Machine, thread: int, address: Value) -> Mbarrier:
     array = machine.memory.array_at(address)
     key = thread // machine.batch.slots, array and array.storage, offset_of(address)
     barrier: Mbarrier | None = machine.barriers.get(key)
-    if barrier and machine.clocks.known[thread // WARP, barrier.set_up[0]] >= barrier.set_up[1]:
+    if barrier and machine.clocks.vectors[thread // WARP, barrier.set_up[0]] >= barrier.set_up[1]:
         return barrier
     name = array.element(key[2]) if array else "a null pointer"
     raise Fault(
@@ -115,7 +116,7 @@ def _let_others_run(turns: int) -> Iterator[Fault]:
 
 def _by_warp(machine: Machine, addresses: Value) -> Iterator[tuple[int, Value, Mbarrier]]:
     """The running threads that share a warp and an mbarrier: their warp, them, and it."""
-    threads, addresses = machine.mask.threads, machine.mask.pick(addresses)
+    threads, addresses = machine.mask.threads, machine.mask.gather(addresses)
     starts = np.flatnonzero(np.diff(threads // WARP) | np.diff(addresses)) + 1
     for lanes, address in zip(np.split(threads, starts), addresses[[0, *starts]], strict=True):
         yield lanes[0] // WARP, lanes, mbarrier_at(machine, lanes[0], address)
@@ -133,7 +134,7 @@ def expect(machine: Machine, addresses: Address, sizes: Value) -> Iterator[Fault
 def _add(machine: Machine, addresses: Value, counts: Value, sizes: Value) -> Waiting:
     """Add each thread's arrivals and expected bytes, and return the phase that it arrives in."""
     if np.any(sizes):
-        machine.memory.note_wait("TMA", len(machine.mask.leaders(machine.batch.slots)))
+        machine.memory.record_wait("TMA", len(machine.mask.leaders(machine.batch.slots)))
     if not machine.clocks:
         return np.int64(0)
     warps = set(machine.mask.leaders(WARP) // WARP)
@@ -166,7 +167,7 @@ def wait(machine: Machine, to: Result, at: Address, parities: Value, *_limit: Va
         return np.True_
     parities, waits = np.broadcast_to(parities, mask.size), []
     for warp, lanes, barrier in _by_warp(machine, at):
-        ended = int(clocks.known[warp, barrier.agent])  # as far as the warp can know
+        ended = int(clocks.vectors[warp, barrier.agent])  # as far as the warp can know
         wanted = ended - (ended + int(parities[lanes[0]])) % 2
         waits.append((warp, lanes[0], barrier, wanted, wanted < ended))
     if any(is_past for *_, is_past in waits):
@@ -200,10 +201,10 @@ def named(machine: Machine, numbers: Value, counts: Value = 0, *, waits: object)
         return
     numbers, counts = (np.broadcast_to(each, mask.size) for each in (numbers, counts))
 
-    def missing(block: int, gathering: Gathering) -> int:
+    def missing(block: int, barrier: NamedBarrier) -> int:
         alive = machine.mask_of(batch.everyone & ~machine.returned).teams(WARP)
         everyone = WARP * alive.reshape(len(batch.blocks), -1)[block].sum()
-        return int((gathering.expected or everyone) - gathering.arrived)
+        return int((barrier.expected or everyone) - barrier.arrived)
 
     joined = []
     for thread in mask.leaders(WARP):
@@ -211,23 +212,23 @@ def named(machine: Machine, numbers: Value, counts: Value = 0, *, waits: object)
         if count % WARP or not 0 <= number < NAMED_BARRIERS:
             message = f"names barrier {number}, for {count} threads."
             raise Fault("arguments", message, thread, "They are 0 to 15, and count whole warps.")
-        gathering = machine.barriers.get((block, number))
-        if gathering is None or missing(block, gathering) <= 0:
-            gathering = machine.barriers[block, number] = Gathering(count)
-        gathering.arrived += WARP
-        gathering.clock = np.maximum(gathering.clock, clocks.release(thread // WARP))
-        joined.append((thread, number, gathering))
+        barrier = machine.barriers.get((block, number))
+        if barrier is None or missing(block, barrier) <= 0:
+            barrier = machine.barriers[block, number] = NamedBarrier(count)
+        barrier.arrived += WARP
+        barrier.clock = np.maximum(barrier.clock, clocks.release(thread // WARP))
+        joined.append((thread, number, barrier))
     if not waits:
         return
-    for thread, number, gathering in joined:
-        while (short := missing(thread // batch.slots, gathering)) > 0:
+    for thread, number, barrier in joined:
+        while (short := missing(thread // batch.slots, barrier)) > 0:
             what = f"barrier {number}" if number else "__syncthreads()"
             yield Blocked("deadlock", f"waits at {what} for {short} more threads.", thread)
-        clocks.acquire(thread // WARP, gathering.clock)
+        clocks.acquire(thread // WARP, barrier.clock)
         machine.steps += 1
     batch.pass_barrier(mask)
 
 
 def proxy_fence(machine: Machine) -> None:
     for warp in machine.mask.leaders(WARP) // WARP if machine.clocks else ():
-        machine.clocks.known[warp, FENCED:WGMMA] = machine.clocks.release(warp)[:FENCED]
+        machine.clocks.vectors[warp, FENCED:WGMMA] = machine.clocks.release(warp)[:FENCED]

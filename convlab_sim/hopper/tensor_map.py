@@ -35,40 +35,40 @@ class TensorMap:
     def __post_init__(self) -> None:
         """Refuse what the driver's cuTensorMapEncodeTiled and cuTensorMapEncodeIm2col do."""
         array, box = self.array, np.asarray(self.box)
-        _need(isinstance(array, np.ndarray), f"a NumPy array, not {type(array).__name__}")
-        _need(1 <= array.ndim <= 5 and array.size > 0, "an array of one to five axes, none empty")
-        _need(array.itemsize in (1, 2, 4, 8), "elements of 1, 2, 4 or 8 bytes")
+        _check(isinstance(array, np.ndarray), f"a NumPy array, not {type(array).__name__}")
+        _check(1 <= array.ndim <= 5 and array.size > 0, "an array of one to five axes, none empty")
+        _check(array.itemsize in (1, 2, 4, 8), "elements of 1, 2, 4 or 8 bytes")
         *outer, inner = self.strides
-        _need(
+        _check(
             inner == array.itemsize and all(step > 0 and step % PIECE == 0 for step in outer),
             "an array with no gaps along its last axis, whose other memory strides are multiples "
             f"of 16 bytes. They are {array.strides}",
         )
         if self.corners is None:
-            _need(box.shape == (array.ndim,), f"a box with a size for each of {array.ndim} axes")
-            _need(np.all(np.equal(self.stride, 1)), "corners, to have a stride")
+            _check(box.shape == (array.ndim,), f"a box with a size for each of {array.ndim} axes")
+            _check(np.all(np.equal(self.stride, 1)), "corners, to have a stride")
             largest = [256] * array.ndim
         else:
             self._check_walk()
-            _need(box.shape == (2,), "a box of (pixels, channels) in im2col mode")
+            _check(box.shape == (2,), "a box of (pixels, channels) in im2col mode")
             largest = [1024, 256]
         fits = box.dtype.kind in "iu" and np.all((box >= 1) & (box <= largest))
-        _need(fits, f"a box of whole numbers from 1 up to {tuple(largest)}, not {self.box}")
+        _check(fits, f"a box of whole numbers from 1 up to {tuple(largest)}, not {self.box}")
         row = box[-1] * array.itemsize
-        _need(row % PIECE == 0, f"a box whose last axis is a multiple of 16 bytes, not {row}")
-        _need(self.swizzle in (0, 32, 64, 128), "a swizzle of 0, 32, 64 or 128 bytes")
-        _need(self.swizzle in (0, row), f"a box whose last axis is the swizzle's bytes, not {row}")
+        _check(row % PIECE == 0, f"a box whose last axis is a multiple of 16 bytes, not {row}")
+        _check(self.swizzle in (0, 32, 64, 128), "a swizzle of 0, 32, 64 or 128 bytes")
+        _check(self.swizzle in (0, row), f"a box whose last axis is the swizzle's bytes, not {row}")
 
     def _check_walk(self) -> None:
         sizes, corners = self.array.shape[1:-1], np.asarray(self.corners)
-        _need(bool(sizes), "an array of at least three axes in im2col mode")
-        _need(corners.shape == (2, len(sizes)), f"corners=(lower, upper), each of {len(sizes)}")
+        _check(bool(sizes), "an array of at least three axes in im2col mode")
+        _check(corners.shape == (2, len(sizes)), f"corners=(lower, upper), each of {len(sizes)}")
         limit = 2 ** (16 // len(sizes) - 1)
         fits = corners.dtype.kind == "i" and -limit <= corners.min() and corners.max() < limit
-        _need(fits, f"corners that are whole numbers from {-limit} to {limit - 1}")
-        _need(np.all(corners[0] < sizes + corners[1]), "corners with something between them")
+        _check(fits, f"corners that are whole numbers from {-limit} to {limit - 1}")
+        _check(np.all(corners[0] < sizes + corners[1]), "corners with something between them")
         fits = np.shape(self.stride) in ((), (len(sizes),)) and np.isin(self.stride, range(1, 9))
-        _need(np.all(fits), f"a stride of 1 to 8, or {len(sizes)} of them")
+        _check(np.all(fits), f"a stride of 1 to 8, or {len(sizes)} of them")
 
     @property
     def strides(self) -> list[int]:
@@ -88,7 +88,7 @@ class TensorMap:
         return as_strided(bits, (size,), (array.itemsize,)).view(array.dtype)
 
 
-def _need(holds: object, what: str) -> None:
+def _check(holds: object, what: str) -> None:
     if not holds:
         raise KernelError("arguments", f"A tensor map needs {what}.")
 

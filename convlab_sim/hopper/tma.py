@@ -18,7 +18,7 @@ from convlab_sim.hopper import barriers
 from convlab_sim.hopper.tensor_map import PIECE, TensorMap, swizzled
 from convlab_sim.ir import Value
 from convlab_sim.machine import Address, Machine
-from convlab_sim.threads import WARP, Pieces, constant
+from convlab_sim.threads import WARP, BulkMask, constant
 
 
 class Box(NamedTuple):
@@ -34,7 +34,7 @@ class Box(NamedTuple):
 def load_box(
     machine: Machine, to: Address, place: Address, barrier: Address, *rest: Value, im2col: str
 ) -> None:
-    """`place` is a map and coordinates. In im2col mode, offsets follow the barrier."""
+    """Load the box at `place`, a map and coordinates. In im2col mode, `rest` has the offsets."""
     if im2col and not (rest and isinstance(rest[0], list)):
         raise Fault("compile", "A copy in im2col mode needs {offsets} after its barrier.")
     offsets = rest[0] if im2col else None
@@ -93,7 +93,7 @@ def _mapped_box(machine: Machine, place: Value, offsets: Value, stores: bool, th
         ranges = [np.arange(first, first + size) for first, size in zip(start, box, strict=True)]
         indices = list(np.ix_(*ranges[:-1], ranges[-1][:: width // itemsize]))
     else:
-        shifts = _own(thread, [machine.known(each, "an address") for each in offsets[::-1]])
+        shifts = _own(thread, [machine.initialized(each, "an address") for each in offsets[::-1]])
         walk = _walk(tensor, thread, start[:-1], shifts or [0] * (len(shape) - 2))
         indices = [*walk, start[-1] + np.arange(0, box[1], width // itemsize)]
     pointers, inside = address, np.True_
@@ -140,10 +140,10 @@ def _copy(
     """Start each running thread's copy: a load if it names an mbarrier, and else a store."""
     memory, mask, clocks = machine.memory, machine.mask, machine.clocks
     for i, thread in enumerate(mask.threads):
-        box, start = box_of(thread), int(memory.shared_address(mask.pick(shared)[i]))
+        box, start = box_of(thread), int(memory.shared_address(mask.gather(shared)[i]))
         pointers, size = box.pointers[box.inside], len(box.pointers) * box.width
-        signalled = None if barrier is None else int(mask.pick(barrier)[i])
-        memory.note_bulk_copy(signalled, thread, pointers, box.width)
+        signalled = None if barrier is None else int(mask.gather(barrier)[i])
+        memory.record_tma(signalled, thread, pointers, box.width)
         if not clocks:
             continue
         memory.require_space("shared", shared, mask, "gives TMA")
@@ -152,19 +152,19 @@ def _copy(
             hint = f"It must start at a multiple of {box.align} bytes. Use __align__(1024)."
             raise Fault("out_of_bounds", message, thread, hint)
         places = swizzled(start + np.arange(0, size, box.width), box.swizzle)
-        places += mask.pick(shared)[i] - start
-        in_array = Pieces(np.full(len(pointers), thread))
+        places += mask.gather(shared)[i] - start
+        in_array = BulkMask(np.full(len(pointers), thread))
         if barrier is not None:
-            full = barriers.mbarrier_at(machine, thread, mask.pick(barrier)[i])
+            full = barriers.mbarrier_at(machine, thread, mask.gather(barrier)[i])
             full.copied_bytes += size
             data = np.zeros((len(places), box.width), np.uint8)
             data[box.inside] = memory.read(pointers, box.width, in_array, "copy")
             stamp = (full.phase + 1) * AGENTS + full.agent
-            memory.write(places, data, Pieces(np.full(len(places), thread), stamp))
+            memory.write(places, data, BulkMask(np.full(len(places), thread), stamp))
         else:
             group = machine.commits["cp.async.bulk"][thread] + 1
             stamp = group * AGENTS + TMA_STORE + thread // WARP % clocks.warps
-            data = memory.read(places[box.inside], box.width, Pieces(in_array.threads, stamp))
+            data = memory.read(places[box.inside], box.width, BulkMask(in_array.threads, stamp))
             memory.write(pointers, data, in_array)
 
 
@@ -174,4 +174,4 @@ def wait(machine: Machine, newest: Value) -> None:
     if clocks := machine.clocks:
         threads, done = machine.mask.threads, machine.commits["cp.async.bulk"] - left
         warps = threads // WARP
-        np.maximum.at(clocks.known, (warps, TMA_STORE + warps % clocks.warps), done[threads])
+        np.maximum.at(clocks.vectors, (warps, TMA_STORE + warps % clocks.warps), done[threads])

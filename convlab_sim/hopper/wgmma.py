@@ -16,8 +16,8 @@ from convlab_sim.errors import Blocked, Fault, unsupported
 from convlab_sim.hopper.tensor_map import PIECE, swizzled
 from convlab_sim.ir import Value
 from convlab_sim.machine import Machine, Result
-from convlab_sim.tensor_cores import ITEMSIZES, Fragment, dealt, gathered, product
-from convlab_sim.threads import WARP, WARPGROUP, Pieces, constant
+from convlab_sim.tensor_cores import ITEMSIZES, Fragment, product, to_lanes, to_matrices
+from convlab_sim.threads import WARP, WARPGROUP, BulkMask, constant
 from convlab_sim.warps import require_whole_warps
 
 K_BYTES = 32  # of one row of a or b, whatever the type
@@ -40,17 +40,18 @@ def multiply(
         )
     a_sign, b_sign, *transposed = map(constant, flags[1:])
     *_, a_transposed, b_transposed = 0, 0, *transposed
-    machine.memory.note_product("wgmma" if a_in_shared else "wgmma from registers", 16, n, K, mask)
+    unit = "wgmma" if a_in_shared else "wgmma from registers"
+    machine.memory.record_product(unit, 16, n, K, mask)
     if not machine.clocks:
         return old
     machine.wgmma_group = mask.merge(machine.commits["wgmma"], machine.wgmma_group)
     if a_in_shared:
         left = _from_shared(machine, a, 16, type, a_transposed, "a")
     else:
-        left = gathered(Fragment("a", 16, n, K, type), mask.to_bytes(a))
+        left = to_matrices(Fragment("a", 16, n, K, type), mask.to_bytes(a))
     right = _from_shared(machine, b, n, type, b_transposed, "b").swapaxes(1, 2)
-    c = gathered(sums, np.where(mask.pick(flags[0])[:, None], mask.to_bytes(old), 0))
-    return mask.to_words(dealt(sums, product(left, right, c, type, d, a_sign * b_sign)))
+    c = to_matrices(sums, np.where(mask.gather(flags[0])[:, None], mask.to_bytes(old), 0))
+    return mask.to_words(to_lanes(sums, product(left, right, c, type, d, a_sign * b_sign)))
 
 
 def _from_shared(
@@ -66,7 +67,7 @@ def _from_shared(
         raise Fault("barrier", message, threads[short.argmax()], FOUR_WARPS)
     _, firsts, which = np.unique(warpgroups, return_index=True, return_inverse=True)
     descriptors = np.broadcast_to(descriptors, mask.size)
-    differs = mask.pick(descriptors) != descriptors[threads[firsts][which]].repeat(WARP)
+    differs = mask.gather(descriptors) != descriptors[threads[firsts][which]].repeat(WARP)
     if differs.any():
         message = "gives wgmma another descriptor than the rest of its warpgroup does."
         raise Fault("barrier", message, mask.threads[differs.argmax()], FOUR_WARPS)
@@ -77,7 +78,7 @@ def _from_shared(
 
     addresses = _addresses(descriptors[threads, None, None], first_row, rows, transposed)
     stamps = (machine.commits["wgmma"][threads] + 1) * AGENTS + _agent(machine, threads)
-    pieces = Pieces(*(each.repeat(addresses[0].size) for each in (threads, stamps)))
+    pieces = BulkMask(*(each.repeat(addresses[0].size) for each in (threads, stamps)))
     data = machine.memory.read(machine.memory.shared_pointer(addresses.ravel()), PIECE, pieces)
     matrices = data.reshape(*addresses.shape[:2], -1, ITEMSIZES[type])
     matrices = matrices.swapaxes(1, 2) if transposed else matrices
@@ -85,7 +86,7 @@ def _from_shared(
 
 
 def _addresses(descriptor: Value, first_row: Value, rows: int, transposed: int) -> Value:
-    """The shared address of each 16-byte piece: (warps, rows, 2), or (warps, 16, rows / 8)."""
+    """Return each 16-byte piece's shared address: (warps, rows, 2), or (warps, 16, rows / 8)."""
     start, leading, stride = ((descriptor >> bit & 0x3FFF) * PIECE for bit in (0, 16, 32))
     swizzle = SWIZZLES[descriptor >> 62 & 3]
     if (descriptor >> 49 & 7).any():
@@ -101,14 +102,14 @@ def _addresses(descriptor: Value, first_row: Value, rows: int, transposed: int) 
 
 
 def _agent(machine: Machine, threads: Value) -> Value:
-    """The entry of a clock that counts the groups of these threads' warpgroups."""
+    """Return the entry of a clock that counts the groups of these threads' warpgroups."""
     return WGMMA + machine.batch.rank[threads] // WARPGROUP
 
 
 def wait(machine: Machine, newest: Value) -> Iterator[Fault]:
     """Wait for all the warpgroup's committed groups but the `newest` few."""
     commits, clocks, left = machine.commits, machine.clocks, constant(newest)
-    machine.memory.note_wait("wgmma", left)
+    machine.memory.record_wait("wgmma", left)
     for thread in machine.mask.leaders(WARP) if clocks else ():
         done = commits["wgmma"][thread] - left
         start = thread - machine.batch.rank[thread] % WARPGROUP
@@ -116,7 +117,7 @@ def wait(machine: Machine, newest: Value) -> Iterator[Fault]:
             message = "waits for a wgmma that not all of its warpgroup commits."
             yield Blocked("deadlock", message, thread, FOUR_WARPS)
         place = thread // WARP, _agent(machine, thread)
-        clocks.known[place] = max(clocks.known[place], done)
+        clocks.vectors[place] = max(clocks.vectors[place], done)
         machine.steps += 1
 
 
@@ -131,7 +132,7 @@ def check_sums(machine: Machine, pointer: Value, verb: str) -> None:
     """Raise a fault if ordinary code touches an accumulator before its wait."""
     for bits, (groups, line) in machine.accumulators.get(int(pointer), {}).items():
         threads = machine.mask_of(bits & machine.mask.bits).threads
-        done = machine.clocks.known[threads // WARP, _agent(machine, threads)]
+        done = machine.clocks.vectors[threads // WARP, _agent(machine, threads)]
         if (early := groups[threads] >= done).any() and (array := machine.memory.array_at(pointer)):
             element = array.element(offset_of(pointer))
             message = f"{verb} {element} before the wait for the wgmma on line {line}."

@@ -1,7 +1,7 @@
 """Time the very run whose results are checked, so that no work can be left out of either.
 
-`estimate` skips turns of loops and never writes, which a kernel could turn to its advantage. Here
-every turn of a block is run, with the simulator's checks, on the real arrays.
+`estimate` skips iterations of loops and never writes, which a kernel could turn to its advantage.
+Here every iteration of a block is run, with the simulator's checks, on the real arrays.
 """
 
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def _cost(machine: Machine) -> float:
 class FullRun(Sampler):
     """A sampler that skips nothing."""
 
-    def skip_turns(self, frame: CallFrame, loop: CountedLoop) -> None:
+    def skip_iterations(self, frame: CallFrame, loop: CountedLoop) -> None:
         if _cost(self) > 2 * BUDGET:
             message = "has too much to do for its block to be checked."
             raise self._too_long(message, "Use more blocks.")

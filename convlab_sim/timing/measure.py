@@ -15,11 +15,11 @@ from convlab_sim.threads import Batch, position
 from convlab_sim.timing.meter import LINE_BYTES, Meter
 from convlab_sim.timing.model import Traffic, Work, total
 from convlab_sim.timing.optimised import OptimisedFunction, OptimisedTranslator
-from convlab_sim.timing.registers import FITTED, MOST_REGISTERS, Weights, register_limit
+from convlab_sim.timing.registers import FITTED, MAX_REGISTERS, Weights, register_limit
 from convlab_sim.timing.sampling import Sampler, SamplingMeter
 
 SURVEYED_BLOCKS = 8192
-SPREAD_THREADS, FEWEST_BLOCKS = 2048, 3  # in the sample from all over the grid
+SPREAD_THREADS, MIN_BLOCKS = 2048, 3  # in the sample from all over the grid
 NEIGHBOUR_THREADS = 2**19  # at most, in the sample of consecutive blocks
 NEIGHBOUR_STEPS, NEIGHBOUR_BYTES = 5e8, 2**26  # at most, over all of those threads
 CACHED_BYTES = 2**24  # an array of this size is read from DRAM once, in whatever order
@@ -40,26 +40,26 @@ class SampledLaunch(Launch):
         self.array_bytes = sum(function.array_bytes for function in functions)
         self.block_bytes = self.slots * program.local_bytes + 2 * self.shared_bytes + 1
         bound = self.slots if program.launch_bound == math.inf else int(program.launch_bound)
-        self.register_limit = register_limit(bound, program.fewest_blocks or 1)
+        self.register_limit = register_limit(bound, program.min_blocks or 1)
         # setmaxnreg moves registers from the producer to the consumers
-        self.spill_limit = MOST_REGISTERS if self.kernel.moves_registers else self.register_limit
+        self.spill_limit = MAX_REGISTERS if self.kernel.moves_registers else self.register_limit
 
     def registers(self, fit: Weights = FITTED) -> float:
         if self.kernel.moves_registers:
             return self.register_limit
-        is_bound = self.program.fewest_blocks > 0
+        is_bound = self.program.min_blocks > 0
         return min(self.register_limit, max(each.wanted(is_bound, fit) for each in self.pressures))
 
     def measure(self) -> Work:
-        """A survey finds the blocks that work, some of those are run, and neighbours show reuse."""
+        """Survey the grid, run some blocks that work, and then neighbours for what they share."""
         grid, block = self.shape.grid, self.shape.block
         self.allocate(in_place=True)
         surveyed, sizes = self.survey_grid()
-        spread_threads = FEWEST_BLOCKS * self.slots  # TMA's boxes are worked out one by one
-        if not self.program.has_roles:
+        spread_threads = MIN_BLOCKS * self.slots  # TMA's boxes are worked out one by one
+        if not self.program.needs_clocks:
             spread_threads = max(spread_threads, SPREAD_THREADS)
         count = min(int(np.count_nonzero(sizes)), spread_threads // self.slots)
-        chosen: Value = np.searchsorted(np.cumsum(sizes), _evenly(sizes.sum(), count), "right")
+        chosen: Value = np.searchsorted(np.cumsum(sizes), _stratified(sizes.sum(), count), "right")
         spread = self._sample(self.kernel, Batch(grid, block, surveyed[chosen]), dram_only=False)
         work = self.work([spread.meter], sizes, sizes[chosen].sum())
         if len(sizes) < self.blocks:  # the survey may be out by one, which must not add a wave
@@ -101,11 +101,11 @@ class SampledLaunch(Launch):
 
     def survey_grid(self) -> tuple[Value, Value]:
         """Return blocks from all over the grid, and how much work each has."""
-        blocks = _evenly(self.blocks, min(self.blocks, SURVEYED_BLOCKS)).astype(np.int64)
+        blocks = _stratified(self.blocks, min(self.blocks, SURVEYED_BLOCKS)).astype(np.int64)
         return blocks, self.survey(blocks)
 
     def survey(self, blocks: Value) -> Value:
-        """How much work each of these blocks has, going by its first, middle and last thread.
+        """Return how much work each of these blocks has, by its first, middle and last thread.
 
         A lane stands for a block, and computes only what decides its branches.
         """
@@ -114,9 +114,9 @@ class SampledLaunch(Launch):
         with suppress(KernelError):  # a thread may need the others of its block
             for rank in {0, (threads + block[0]) // 2 % threads, threads - 1}:
                 batch = Batch(grid, (len(blocks), 1, 1), np.arange(1))
-                batch.place("blockIdx", position(np.resize(blocks, batch.size), grid))
-                batch.place("threadIdx", position(rank, block))
-                batch.place("blockDim", block)
+                batch.set_builtin("blockIdx", position(np.resize(blocks, batch.size), grid))
+                batch.set_builtin("threadIdx", position(rank, block))
+                batch.set_builtin("blockDim", block)
                 issued = self._sample(self.kernel.control, batch, dram_only=True).meter.issued
                 sizes = np.maximum(sizes, issued[: len(blocks)])
         return sizes if sizes.any() else np.ones(len(blocks))
@@ -128,8 +128,8 @@ class SampledLaunch(Launch):
         return sampler
 
 
-def _evenly(end: float, count: int) -> Value:
-    """One number from each of `count` stretches. With equal gaps, all might be in one column."""
+def _stratified(end: float, count: int) -> Value:
+    """Pick a number from each of `count` stretches. With equal gaps, all might share a column."""
     steps = np.arange(count)
     return (steps + (0.5 + steps * GOLDEN) % 1) * (end / count)
 

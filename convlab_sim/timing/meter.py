@@ -11,7 +11,7 @@ from convlab_sim.arrays import Array
 from convlab_sim.clocks import Clocks
 from convlab_sim.ir import Value
 from convlab_sim.memory import Memory
-from convlab_sim.threads import WARP, Batch, Mask, Pieces
+from convlab_sim.threads import WARP, Batch, BulkMask, Mask
 from convlab_sim.timing.registers import Pressure
 from convlab_sim.traffic import (
     BANK_BYTES,
@@ -41,7 +41,7 @@ class AccessInfo(NamedTuple):
 
 
 class Meter(Memory):
-    """`work` sums over the batch, by line and kind."""
+    """Counts a batch's work in `work`, by source line and kind."""
 
     dram_only = False  # whether to keep it to the arrays' traffic
 
@@ -57,17 +57,17 @@ class Meter(Memory):
         self.stored = np.zeros(len(batch.blocks))  # bytes of global memory, by each block
         self.requests: dict[object, tuple[Access, AccessInfo]] = {}  # of the running basic block
         self.seen = np.zeros(2**TABLE_BITS, bool)
-        self.known = AccessInfo()  # of the running instruction
+        self.info = AccessInfo()  # of the running instruction
         self.missed = np.zeros(len(batch.blocks), bool)  # by each block, since the latest stall
         self.stages = 1  # of a pipeline, with or without TMA
         self.mbarriers: set[int] = set()  # that TMA has signalled: one for each stage
         self.unread = 0  # stages that cp.async has filled or is filling, until a read of the first
 
     def count(self, kind: Any, amount: float) -> None:
-        self.work[self.known.line, kind] += amount
+        self.work[self.info.line, kind] += amount
 
     def enter(self, costs: dict[tuple[int, str], float], pressure: Pressure, mask: Mask) -> None:
-        """Some threads start a basic block."""
+        """Count the instructions and spills of a basic block that these threads start."""
         self.flush()
         self.running = len(mask.threads) / self.batch.block_threads
         if self.dram_only or not costs:
@@ -88,19 +88,19 @@ class Meter(Memory):
         np.add(self.issued, instructions, out=self.issued, where=mask.flags)
 
     def stall(self) -> None:
-        """End a loop's turn, or reach a barrier. The loads up to here were in flight together."""
+        """Wait for the loads in flight, as a barrier and the end of a loop's iteration do."""
         self.flush()
         self.missed[:] = False
 
-    def note_product(self, unit: str, M: int, N: int, K: int, mask: Mask) -> None:
-        """A narrow wgmma takes as long as reading its operands does."""
+    def record_product(self, unit: str, M: int, N: int, K: int, mask: Mask) -> None:
+        """Count multiplications. A narrow wgmma takes as long as reading its operands does."""
         warps = len(mask.threads) / WARP
         if unit == "mma":
             self.count("mma", M * N * K * warps)
         else:
             self.count("wgmma", M * 16 * (max(N, N / 2 + 32) if unit == "wgmma" else N) * warps)
 
-    def note_wait(self, unit: str, groups: int) -> None:
+    def record_wait(self, unit: str, groups: int) -> None:
         if unit == "cp.async":
             self.count("copy waits", self.running)
             self.unread = groups + 1
@@ -110,10 +110,11 @@ class Meter(Memory):
         elif not groups:
             self.count("product waits", self.running)
 
-    def note_bulk_copy(self, barrier: int | None, thread: int, pointers: Value, width: int) -> None:
+    def record_tma(self, barrier: int | None, thread: int, pointers: Value, width: int) -> None:
         kind, how = ("store", "stored") if barrier is None else ("load", "loaded")
-        for access in self.accesses(kind, pointers, width, Pieces(np.full(len(pointers), thread))):
-            self._dram(access)
+        mask = BulkMask(np.full(len(pointers), thread))
+        for access in self.accesses(kind, pointers, width, mask):
+            self._count_dram(access)
             sectors = len(distinct(access.offsets // SECTOR_BYTES))
             self.count(f"sectors {how}", sectors)
             self.count(f"lines {how}", len(distinct(access.offsets // LINE_BYTES)))
@@ -122,55 +123,59 @@ class Meter(Memory):
                 self.mbarriers.add(barrier)
 
     def check_subscripts(self, *_: Any) -> None:
-        """The optimiser folds subscripts into one another."""
+        """Check nothing, since the optimiser folds subscripts into one another."""
 
-    def visit(self, access: Access) -> None:
-        super().visit(access)
+    def check(self, access: Access) -> None:
+        super().check(access)
         if (access.array.space, access.kind) == ("global", "store"):
             np.add.at(self.stored, self.batch.block_of[access.threads], float(access.width))
 
     def _local(self, pointer: Value, width: int) -> Any:
-        return None if self.known.local else super()._local(pointer, width)
+        return None if self.info.local else super()._local(pointer, width)
 
-    def note(self, access: Access) -> None:
-        """The compiler joins neighbouring accesses into one, if it knows them to be aligned."""
-        known, kind, space, offsets = self.known, access.kind, access.array.space, access.offsets
-        if (space != "global" and self.dram_only) or (space == "local" and not known.local):
+    def record(self, access: Access) -> None:
+        """Queue an access to be counted at the end of its basic block, if it makes a request."""
+        info, kind, space, offsets = self.info, access.kind, access.array.space, access.offsets
+        if (space != "global" and self.dram_only) or (space == "local" and not info.local):
             return
         if access.stamps is not None:
-            return  # note_bulk_copy or note_product has counted it
+            return  # record_tma or record_product has counted it
         if space in ("constant", "literal") and not np.ptp(offsets):
             return  # an operand that comes with the instruction
-        if known.summed and not np.ptp(offsets):
+        if info.summed and not np.ptp(offsets):
             firsts = np.unique(access.threads // WARP, return_index=True)[1]
             access = replace(access, threads=access.threads[firsts], offsets=offsets[firsts])
         if kind == "copy":  # into a further stage, if the one that has come is still unread
             self.stages = max(self.stages, self.unread + 1)
         elif (kind, space) == ("load", "shared"):
             self.unread = 0
+        self._queue(access, info)
+
+    def _queue(self, access: Access, info: AccessInfo) -> None:
+        """Add a request, or widen a neighbour: the compiler joins those that it knows to align."""
         key: object = len(self.requests)
-        if known.align:
-            pattern, width = (access.array, kind, (offsets - offsets[0]).tobytes()), access.width
-            for room in VECTOR_BYTES, 8, 4:
-                vector = pattern, room, offsets[0] // room
-                if earlier := self.requests.get(vector):
-                    earlier[0].width = min(room, earlier[0].width + width)
-                    return
-                is_known = known.align >= room or (space == "shared" and known.fixed_strides)
-                if type(key) is int and room > width and is_known and not np.ptp(offsets % room):
-                    key = vector
-        self.requests[key] = access, known
+        offsets, width = access.offsets, access.width
+        pattern = access.array, access.kind, (offsets - offsets[0]).tobytes()
+        for room in (VECTOR_BYTES, 8, 4) if info.align else ():
+            vector = pattern, room, offsets[0] // room
+            if earlier := self.requests.get(vector):
+                earlier[0].width = min(room, earlier[0].width + width)
+                return
+            is_known = info.align >= room or (access.array.space == "shared" and info.fixed_strides)
+            if type(key) is int and room > width and is_known and not np.ptp(offsets % room):
+                key = vector
+        self.requests[key] = access, info
 
     def flush(self) -> None:
-        running = self.known
-        for request, known in self.requests.values():
-            self.known = known
+        running = self.info
+        for request, info in self.requests.values():
+            self.info = info
             if request.array.space == "global":
-                self._dram(request)
+                self._count_dram(request)
             if not self.dram_only:
-                self._request(request)
+                self._count_request(request)
         self.requests.clear()
-        self.known = running
+        self.info = running
 
     def close(self) -> None:
         """Count the last requests, and let go of all but the counts."""
@@ -178,7 +183,7 @@ class Meter(Memory):
         self.stages = len(self.mbarriers) or self.stages
         self.arrays, self.seen = [], self.seen[:0].copy()
 
-    def _dram(self, request: Access) -> None:
+    def _count_dram(self, request: Access) -> None:
         array, offsets = request.array, request.offsets
         written = request.kind not in LOADS
         bursts = self._new(offsets // BURST_BYTES, array, 1 + written)
@@ -189,7 +194,7 @@ class Meter(Memory):
         low, high = self.spans.get(array, (array.storage.size, 0))
         self.spans[array] = min(low, offsets.min()), max(high, offsets.max() + request.width)
 
-    def _request(self, request: Access) -> None:
+    def _count_request(self, request: Access) -> None:
         space, offsets, warps = request.array.space, request.offsets, request.threads // WARP
         unit = 1 << (max(request.width, BANK_BYTES) - 1).bit_length()
         keys = np.sort(warps << PLACE_BITS | offsets)
@@ -209,11 +214,11 @@ class Meter(Memory):
             least = -(-np.bincount(words >> PLACE_BITS) * unit // LINE_BYTES)
             self.count("ideal wavefronts", _widened(least, unit).sum())
         elif space == "global":
-            self._caches(request, keys, _widened(passes(words, unit), unit))
+            self._count_caches(request, keys, _widened(passes(words, unit), unit))
         else:
             self.count("constant", len(words))
 
-    def _caches(self, request: Access, keys: Value, bank_passes: Value) -> None:
+    def _count_caches(self, request: Access, keys: Value, bank_passes: Value) -> None:
         offsets, blocks = request.offsets, self.batch.block_of[request.threads]
         lines = np.bincount(distinct(keys & -LINE_BYTES) >> PLACE_BITS)
         asked = len(distinct(keys // SECTOR_BYTES))
@@ -247,7 +252,7 @@ class Meter(Memory):
             self.missed[missing] |= share > 0.5
 
     def _new(self, keys: Value, array: Array, purpose: int) -> Value:
-        """The keys that have not come before, in order. A hash table stands in for a set."""
+        """Return the keys that have not come before, in order. A hash table stands in for a set."""
         salt = (3 * self.arrays.index(array) + purpose) << 50
         keys = distinct(keys)
         slots = ((keys + salt).view(np.uint64) * SCRAMBLE >> 64 - TABLE_BITS).view(np.int64)

@@ -110,7 +110,7 @@ def block_limits(work: Work, card: CardFigures) -> dict[str, int]:
 
 
 def soft_maximum(values: Iterable[float], exponent: float) -> float:
-    """Between the sum (exponent 1) and the maximum: parts that work at once, but not perfectly."""
+    """Return the p-norm, between the sum and the maximum: parts overlap, but not perfectly."""
     return float(sum(value**exponent for value in values) ** (1 / exponent))
 
 
@@ -122,29 +122,29 @@ class Model:
         self.each = each = total(work.lines)
         self.resident = min(block_limits(work, card).values())
         # The busiest SM's blocks, and the rounds that it runs them in. A few more cost little.
-        self.in_turn = max(work.longest, math.ceil(work.busy_blocks / card.sms - 0.001))
-        self.waves = max(work.longest, min(self.in_turn, math.ceil(self.in_turn / self.resident)))
-        self.together = max(1, self.in_turn / self.waves)
+        self.per_sm = max(work.longest, math.ceil(work.busy_blocks / card.sms - 0.001))
+        self.waves = max(work.longest, min(self.per_sm, math.ceil(self.per_sm / self.resident)))
+        self.at_once = max(1, self.per_sm / self.waves)
 
         kept = fit.l2_share * card.l2_mb * 1e6
         self.dram_bytes = sum(
             min(size, fresh) + fit.scattered * max(0, fresh - size) * max(0, 1 - kept / span)
             for size, fresh, span in work.traffic
         )
-        local_bytes = max(1, work.local_bytes * work.threads * self.together)
+        local_bytes = max(1, work.local_bytes * work.threads * self.at_once)
         self.local_in_dram = max(0, 1 - kept / card.sms / local_bytes)
         from_dram = self.dram_bytes / max(1, 32 * each["sectors loaded"] * work.busy_blocks)
         l2, dram = card.latencies
         self.miss = fit.latency * (l2 + min(1, from_dram) * (dram - l2))
 
         self.limits = self.throughputs(each)
-        self.copy_wait = self._copy_wait(self._in_sm(self.limits) / self.in_turn)
+        self.copy_wait = self._copy_wait(self._in_sm(self.limits) / self.per_sm)
         self.limits["latency"] = self.latency(each)
 
     def throughputs(self, each: Counts) -> dict[str, float]:
         """The cycles that each part needs for these counts, of a block or of one of its lines."""
         work, card, fit, whole = self.work, self.card, self.fit, self.each
-        crowding = max(1, SCHEDULERS / (self.together * work.threads / 32))  # if some have no warp
+        crowding = max(1, SCHEDULERS / (self.at_once * work.threads / 32))  # if some have no warp
         local = each["local load"] + each["local store"]
         issued = sum(each[kind] for kind in ISSUED) + (fit.integer - 1) * each["integer"]
         floats, doubles, _ = (32 / lanes for lanes in card.lanes)
@@ -163,11 +163,11 @@ class Model:
         queued = work.queued_atomics * each["atomics"] / max(1, whole["atomics"])
         return {
             "starting blocks": each["blocks"] * math.ceil(work.blocks / card.sms) * fit.block,
-            "instructions": self.in_turn * arithmetic * crowding,
-            "tensor cores": self.in_turn * products / card.lanes[2],
-            "L1 cache and shared memory": self.in_turn * passes,
-            "constant cache": self.in_turn * CONSTANT_CYCLES * each["constant"],
-            "L2 cache": self.in_turn * l2_bytes / l2_rate,
+            "instructions": self.per_sm * arithmetic * crowding,
+            "tensor cores": self.per_sm * products / card.lanes[2],
+            "L1 cache and shared memory": self.per_sm * passes,
+            "constant cache": self.per_sm * CONSTANT_CYCLES * each["constant"],
+            "L2 cache": self.per_sm * l2_bytes / l2_rate,
             "DRAM": dram_bytes / card.dram_gb_per_s * card.gigahertz,
             "atomics": queued * fit.atomic,
         }
@@ -191,16 +191,16 @@ class Model:
         return soft_maximum([(copying + busy) / stages, busy], self.fit.parts) - busy
 
     def _in_sm(self, limits: Mapping[str, float]) -> float:
-        """The cycles of an SM's own units. A lone warp uses them in turn."""
-        warps = self.together * self.work.threads / 32 / SCHEDULERS
+        """Combine the cycles of an SM's own units. The more warps, the more those overlap."""
+        warps = self.at_once * self.work.threads / 32 / SCHEDULERS
         return soft_maximum((limits[name] for name in UNITS), 1 + self.fit.units * warps)
 
     def microseconds(self, limits: Mapping[str, float] | None = None) -> float:
-        """A block alone on its SM waits and works in turn. Several fill each other's gaps."""
+        """Combine the limits into a time. An SM's blocks work during each other's waits."""
         limits, power = limits or self.limits, self.fit.parts
         in_sm = self._in_sm(limits)
         others = (time for name, time in limits.items() if name not in (*UNITS, "latency"))
-        busy, own = soft_maximum([in_sm, *others], power), in_sm / self.together
+        busy, own = soft_maximum([in_sm, *others], power), in_sm / self.at_once
         cycles = ((limits["latency"] + own) ** power + busy**power - own**power) ** (1 / power)
         return float(self.fit.launch + cycles / self.card.gigahertz / 1e3)
 

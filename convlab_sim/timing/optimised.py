@@ -28,6 +28,7 @@ REWRITES = {  # into forms that the interpreter knows
     r"@llvm\.memmove": "@llvm.memcpy",
 }
 MEMORY = r"load|store|call .*(asm|@sim\.(atomic|wmma|async)|@llvm\.mem)"
+LOGIC = r"(and|or|xor|select) i1"
 ARITHMETIC = r"f(add|sub|mul|div)|call .*(@sim\.(fm[au]|wmma\.mul)|mma)"
 
 
@@ -59,7 +60,7 @@ class OptimisedTranslator(Translator):
             if [each.text for each in block] == ["ret void"]:
                 self.blocks[name].returns = True  # so no barrier waits for threads that go there
             else:
-                step = _entering(instruction_costs(block, flow), pressure[name])
+                step = _block_entry(instruction_costs(block, flow), pressure[name])
                 self.blocks[name].steps.insert(0, (step, None))
         lines = self.debug.lines.items()
         return OptimisedFunction(
@@ -77,9 +78,9 @@ class OptimisedTranslator(Translator):
         self.loops = flow.sort_blocks()
         for each in flow.matching(""):
             each.line = line = self._line(each.metadata.get("dbg", "")) or line
-        self.outliving = _outliving(flow, self.loops)
+        self.used_after_loops = _used_after_loops(flow, self.loops)
         self.in_registers, self.in_memory = local_arrays(flow, self.names)
-        deciding = flow.sources(r for each in flow.matching("br|switch") for r in each.reads)
+        deciding = flow.dependencies(r for each in flow.matching("br|switch") for r in each.reads)
         self.deciding = {each.out + end for each in deciding for end in ("", ARRIVING)}
         self.control: dict[str, list[Step]] = defaultdict(list)  # what each block's branch needs
         return flow
@@ -88,39 +89,39 @@ class OptimisedTranslator(Translator):
         return self.debug.field(self.debug.field(scope, "file"), "filename")
 
     def _line(self, location: str) -> int:
-        """What was inlined from a header counts for the line that called it."""
+        """Return a location's line. What was inlined from a header counts for its call."""
         while location and self._file(self.debug.field(location, "scope")) != self.file:
             location = self.debug.field(location, "inlinedAt")
         return int(self.debug.field(location, "line") or 0)
 
     def _steps(self, label: str, each: Instruction) -> list[Step]:
         steps = super()._steps(label, each)
-        if each.out in self.outliving:
-            steps = [_keeping(each.out, *steps)]
+        if each.out in self.used_after_loops:
+            steps = [_masked(each.out, *steps)]
         if each.out in self.deciding:
             self.control[label] += steps
         if re.match(BARRIER, each.text):
             return [lambda machine, registers: machine.meter.stall(), *steps]
         if not re.match(MEMORY, each.text):
             return steps
-        known = self._access(each)
-        return [lambda machine, registers: setattr(machine.meter, "known", known), *steps]
+        info = self._access(each)
+        return [lambda machine, registers: setattr(machine.meter, "info", info), *steps]
 
     def _access(self, each: Instruction) -> AccessInfo:
-        plain = re.match(rf"(?:load|store) .*ptr ({LOCAL}|.*), align (\d+)", each.text)
-        pointers = [plain[1]] if plain else each.reads
-        arrays = self.flow.sources(pointers, "(?!getelementptr|phi ptr|select)")
-        steps = self.flow.sources(pointers, "load") if plain else []
+        direct = re.match(rf"(?:load|store) .*ptr ({LOCAL}|.*), align (\d+)", each.text)
+        pointers = [direct[1]] if direct else each.reads
+        arrays = self.flow.dependencies(pointers, "(?!getelementptr|phi ptr|select)")
+        steps = self.flow.dependencies(pointers, "load") if direct else []
         return AccessInfo(
             each.line,
-            align=int(plain[2]) if plain else 0,
+            align=int(direct[2]) if direct else 0,
             fixed_strides=not any(re.match("mul .*%.*%", step.text) for step in steps),
             summed=bool(re.match(r"call \D*i32 @sim.atomic.add", each.text)),
             local=any(array.out in self.in_memory for array in arrays),
         )
 
     def _control(self, name: str, block: BasicBlock) -> BasicBlock:
-        """The block with only what its branch needs, and a count of the work that is left out."""
+        """Cut a block down to what its branch needs, and a count of the work that is left out."""
         texts = [each.text for each in self.flow.blocks.get(name, [])]
         weight = sum(bool(re.match(f"{MEMORY}|{ARITHMETIC}", text)) for text in texts)
         steps = [
@@ -139,7 +140,7 @@ class OptimisedTranslator(Translator):
 
         def counts(phi: str, register: str) -> bool:
             """Whether `register` is the phi with things added to it."""
-            each = flow.made.get(register)
+            each = flow.definitions.get(register)
             if register == phi or each is None:
                 return register == phi
             adds = each.text.startswith(("add", "sub", "or disjoint", "getelementptr"))
@@ -159,10 +160,10 @@ class OptimisedTranslator(Translator):
         phis = {e.out for block in blocks.values() for e in block if e.text.startswith("phi")}
         exits = [block[-1] for name, block in blocks.items() if set(flow.targets[name]) - inside]
         tests = []
-        for each in flow.sources((each.reads[0] for each in exits), "(?!(and|or|xor|select) i1)"):
-            if re.match("(and|or|xor|select) i1", each.text):
+        for each in flow.dependencies((each.reads[0] for each in exits), f"(?!{LOGIC})"):
+            if re.match(LOGIC, each.text):
                 continue
-            sources = flow.sources([each.out], "phi")
+            sources = flow.dependencies([each.out], "phi")
             if each.out not in compared or any(
                 e.out in phis - set(counters) or e.text.startswith("load float") for e in sources
             ):
@@ -171,8 +172,8 @@ class OptimisedTranslator(Translator):
         return CountedLoop(start, comparisons, [(phi, phi + ARRIVING) for phi in counters], tests)
 
 
-def _outliving(flow: Flow, loops: dict[str, set[str]]) -> set[str]:
-    """The registers that are set in a loop and read after it."""
+def _used_after_loops(flow: Flow, loops: dict[str, set[str]]) -> set[str]:
+    """Return the registers that are set in a loop and read after it."""
     reads = {name: {r for each in block for r in each.reads} for name, block in flow.blocks.items()}
     found = set()
     for inside in loops.values():
@@ -181,8 +182,8 @@ def _outliving(flow: Flow, loops: dict[str, set[str]]) -> set[str]:
     return found
 
 
-def _keeping(out: str, step: Step) -> Step:
-    """Threads that have left the loop keep the value that they left with."""
+def _masked(out: str, step: Step) -> Step:
+    """Wrap a step so that threads which have left its loop keep the value that they left with."""
 
     def kept(machine: Machine, registers: Registers) -> Any:
         old = registers.get(out)
@@ -193,5 +194,5 @@ def _keeping(out: str, step: Step) -> Step:
     return kept
 
 
-def _entering(costs: dict[tuple[int, str], float], pressure: Pressure) -> Step:
+def _block_entry(costs: dict[tuple[int, str], float], pressure: Pressure) -> Step:
     return lambda machine, registers: machine.meter.enter(costs, pressure, machine.mask)

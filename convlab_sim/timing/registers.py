@@ -8,8 +8,8 @@ from typing import NamedTuple
 from convlab_sim.flow import Flow, Instruction
 from convlab_sim.ir import Names, Reader
 
-MOST_REGISTERS, FREE_REGISTERS = 255, 32  # with no more than the second, occupancy is full
-FEWEST_INDICES, MOST_INDICES = 10, 64  # that stay in registers
+MAX_REGISTERS, FREE_REGISTERS = 255, 32  # with no more than the second, occupancy is full
+MIN_INDICES, MAX_INDICES = 10, 64  # that stay in registers
 JOINED_BLOCKS = 8  # basic blocks that predicates may make into one
 LARGEST_ARRAY = 1024  # bytes. The compiler does not unroll loops to get a larger one into registers
 SUM = r"[sz]ext|trunc|add |or disjoint|getelementptr|(mul|shl) .*, \d+$"
@@ -20,7 +20,7 @@ class Weights(NamedTuple):
     """Fitted to ptxas's counts, by benchmarks/estimate/fit.py."""
 
     base: float = 5.56
-    index: float = 1.19  # for a live word of an index or an address
+    address: float = 1.19  # for a live word of an index or an address
     early: float = 1.47  # for each word that a basic block may load before it is needed
 
 
@@ -41,13 +41,13 @@ class Pressure(NamedTuple):
 
         It takes more, to start loads early, while they are free or __launch_bounds__ has room.
         """
-        needed = fit.base + self.data + min(MOST_INDICES, fit.index * self.indices)
+        needed = fit.base + self.data + min(MAX_INDICES, fit.address * self.indices)
         eager = needed + fit.early * self.loaded
         return eager if is_bound else min(eager, max(FREE_REGISTERS, needed))
 
     def spilled(self, limit: int) -> float:
         """The words that do not fit. Indices give way first: they can be worked out again."""
-        return max(0, self.data + FEWEST_INDICES - limit)
+        return max(0, self.data + MIN_INDICES - limit)
 
 
 def local_arrays(flow: Flow, names: Names) -> tuple[dict[str, int], dict[str, int]]:
@@ -57,16 +57,16 @@ def local_arrays(flow: Flow, names: Names) -> tuple[dict[str, int], dict[str, in
     """
 
     def unrolls(index: str) -> bool:
-        steps = flow.sources([index])
+        steps = flow.dependencies([index])
         tests = [user for each in steps for user in flow.users[each.out] if "cmp " in user.text]
         is_counted = all(re.match(INDEXING, each.text) for each in steps)
-        is_own = all(r in flow.made or r in flow.blocks for each in steps for r in each.reads)
+        is_own = {r for each in steps for r in each.reads} <= {*flow.definitions, *flow.blocks}
         return bool(steps) and is_counted and is_own and all(len(t.reads) == 1 for t in tests)
 
     in_registers, in_memory = {}, {}
     for array in flow.matching("alloca"):
         size = Reader(array.text, names).type().size
-        steps = flow.results([array], "getelementptr|phi ptr|select")
+        steps = flow.dependents([array], "getelementptr|phi ptr|select")
         indices = [i for e in steps for i in re.findall(r"getel.*|$", e.text)[0].split(", ")[1:]]
         variable = [index.split()[1] for index in indices if re.match(r"i\d+ %", index)]
         if size > LARGEST_ARRAY or not all(map(unrolls, variable)):
@@ -78,16 +78,16 @@ def local_arrays(flow: Flow, names: Names) -> tuple[dict[str, int], dict[str, in
 
 
 def pressures(flow: Flow, array_words: float) -> dict[str, Pressure]:
-    """For each basic block. `array_words` are those of the arrays that are in registers."""
+    """Return each basic block's pressure. `array_words` are those of the arrays in registers."""
     numbers = flow.matching(r"load (?!ptr)|call .*asm|\w+ (\w+ )*(float|half|bfloat|double)\b")
-    numbers += flow.results(numbers, "phi|extractvalue|select|bitcast")
+    numbers += flow.dependents(numbers, "phi|extractvalue|select|bitcast")
     data = {e.out: _words(e) for e in numbers if e.out and not e.text.startswith("getelementptr")}
-    indices = {each.out for each in flow.made.values() if _words(each)} - data.keys()
+    indices = {each.out for each in flow.definitions.values() if _words(each)} - data.keys()
 
     @cache
     def terms(register: str) -> frozenset[str]:
-        """Values that differ by a constant share a register: instructions add that themselves."""
-        each = flow.made.get(register)
+        """Return what an index is a sum of. Those that differ by a constant share a register."""
+        each = flow.definitions.get(register)
         if each is None or not re.match(SUM, each.text):
             return frozenset([register])
         return frozenset().union(*map(terms, each.reads))
@@ -114,7 +114,7 @@ def pressures(flow: Flow, array_words: float) -> dict[str, Pressure]:
 
 
 def _with_guarded_loads(blocks: list[Pressure]) -> list[Pressure]:
-    """The compiler turns guards into predicates, so the next blocks' loads can start early too."""
+    """Add the next blocks' loads to each block's: with predicates, those start early too."""
     loads = [0 if each.is_loop else each.loaded for each in blocks]
     return [
         each if each.is_loop else each._replace(loaded=sum(loads[i : i + JOINED_BLOCKS]))
@@ -130,6 +130,6 @@ def _words(each: Instruction) -> int:
 
 
 def register_limit(threads: int, blocks: int) -> int:
-    """The most for a thread, if an SM is to hold these blocks. Each quarter has 512 for a lane."""
+    """Return the most registers that let an SM hold these blocks. A quarter has 512 for a lane."""
     warps_in_a_quarter = -(-threads * blocks // 128)
-    return min(MOST_REGISTERS, 512 // warps_in_a_quarter // 8 * 8)
+    return min(MAX_REGISTERS, 512 // warps_in_a_quarter // 8 * 8)

@@ -21,7 +21,7 @@ from convlab.viz.style import (
 )
 from convlab.viz.tables import aligned, box, heading, legend, table
 from convlab.viz.text import TIMES, count
-from convlab_sim.tensor_cores import Fragment, holdings
+from convlab_sim.tensor_cores import Fragment, fragment_layout
 from convlab_sim.threads import WARP
 
 LANE = 10  # pixels across one thread
@@ -93,7 +93,7 @@ def fragment_map(lane: int = 0) -> Picture:
         raise ValueError(f"A warp's lanes are 0 to 31, not {lane}.")
     parts = []
     for role, colour in ("a", INPUT), ("b", FILTER), ("c", OUTPUT):
-        held = holdings(Fragment(role, 16, 16, 16))
+        held = fragment_layout(Fragment(role, 16, 16, 16))
         lanes = (held.argsort(None) // held.shape[1]).reshape(16, 16).tolist()
         cells = [[Cell(colour, str(i), LIT if i == lane else TINT) for i in line] for line in lanes]
         parts.append(column([heading(role, colour), table(cells, size=(19, 17))], 4))

@@ -32,12 +32,12 @@ NOT_SHARED = (
 )
 
 
-class Slip(NamedTuple):
+class Mistake(NamedTuple):
     sentence: str
     offset: int  # where it is in the text
 
 
-def comma_in_subscript(text: str) -> Slip | None:
+def comma_in_subscript(text: str) -> Mistake | None:
     """Find a subscript such as x[n, c], which compiles and means x[c]."""
     code = tokens(text)
     closes, _ = pair_brackets(code)
@@ -47,12 +47,13 @@ def comma_in_subscript(text: str) -> Slip | None:
             while i < end and code[i][0] not in ",<":
                 i = closes.get(i, i) + 1
             if code[i][0] == ",":
-                return Slip(COMMA, code[start].start())
+                return Mistake(COMMA, code[start].start())
     return None
 
 
-def explain(text: str, offset: int, message: str) -> Slip | None:
-    """Return the slip that caused the compiler's error at this offset, if there is one."""
+def explain(text: str, offset: int, message: str) -> Mistake | None:
+    """Return the mistake that caused the compiler's error at this offset, if there is one."""
+    offset = min(offset, len(text))
     start, end = text.rfind("\n", 0, offset) + 1, (text + "\n").index("\n", offset)
     line = re.sub(r'"(\\.|[^"\\])*"|//.*|/\*.*?\*/', " ", text[start:end])
     code = tokens(text)
@@ -60,16 +61,16 @@ def explain(text: str, offset: int, message: str) -> Slip | None:
         gap = text[before.end() : token.start()]
         is_near = before.end() - 1 <= offset <= token.end() + 1 or "expected" in message
         if is_near and re.fullmatch(r"\w+|[])]", before[0]) and _is_divisor(gap):
-            return Slip(FLOOR_DIVISION, before.start())
+            return Mistake(FLOOR_DIVISION, before.start())
         if token[0] == '"' and token.start() <= end and "#" not in line:
-            return Slip(BROKEN_STRING, token.start())
+            return Mistake(BROKEN_STRING, token.start())
     for pattern, sentence in ON_THE_LINE.items():
         if re.search(pattern, line):
-            return Slip(sentence, offset)
+            return Mistake(sentence, offset)
     if comma := comma_in_subscript(text):
         return comma
     if (host := re.search(r"__host__ variable '(\w+)'", message)) and f"{host[1]}[" in line:
-        return Slip(NOT_SHARED, offset)
+        return Mistake(NOT_SHARED, offset)
     return _unbalanced(text, code)
 
 
@@ -83,7 +84,7 @@ def _is_divisor(gap: str) -> bool:
     return closed > 0 or rest[-1] == ";"
 
 
-def _unbalanced(text: str, code: list[Token]) -> Slip | None:
+def _unbalanced(text: str, code: list[Token]) -> Mistake | None:
     closes, stray = pair_brackets(code)
     if stray is None:
         return None
@@ -98,8 +99,7 @@ def _unbalanced(text: str, code: list[Token]) -> Slip | None:
         stray = next((i for i in inner if code[i][0] == "{"), stray)
     line = line_at(text, code[stray].start())
     where = f"The {bracket} on line {line.number if line else 1}"
+    fault = "closes nothing: it is one too many, or its partner is missing"
     if bracket in CLOSING:
-        return Slip(f"{where} is never closed: a {CLOSING[bracket]} is missing.", code[stray].end())
-    return Slip(
-        f"{where} closes nothing: it is one too many, or its partner is missing.", code[stray].end()
-    )
+        fault = f"is never closed: a {CLOSING[bracket]} is missing"
+    return Mistake(f"{where} {fault}.", code[stray].end())
