@@ -40,25 +40,25 @@ CONSTANT_CYCLES = 2  # for each different address that a warp asks for
 class Constants(NamedTuple):
     """Fitted to timings on an H100 and an H200, by benchmarks/estimate/fit.py."""
 
-    launch: float = 0.791  # microseconds
-    block: float = 149  # cycles for an SM to start a block,
-    warp: float = 15.5  # and for which each of its warps holds the block's place
-    integer: float = 1.38  # the cost of an integer instruction, where a float one is 1
+    launch: float = 0.788  # microseconds
+    block: float = 145  # cycles for an SM to start a block,
+    warp: float = 15.1  # and for which each of its warps holds the block's place
+    integer: float = 1.37  # the cost of an integer instruction, where a float one is 1
     # Bytes of the L2 cache's published rate, for each sector or line that is loaded or stored
-    sector_loaded: float = 11.8
-    line_loaded: float = 40.9
-    sector_stored: float = 48.1
-    line_stored: float = 81.4
-    l2_share: float = 0.448  # of the cache, that holds what is read again
+    sector_loaded: float = 11.7
+    line_loaded: float = 40.5
+    sector_stored: float = 47.4
+    line_stored: float = 80.7
+    l2_share: float = 0.453  # of the cache, that holds what is read again
     scattered: float = 2.54  # the cost of reading it again from DRAM instead
     atomic: float = 2.65  # cycles between two on one line
-    latency: float = 1.22  # the published ones, times this
-    sector_copied: float = 1.25  # cycles that each sector adds to an asynchronous copy
-    barrier: float = 27.3  # cycles
-    product_wait: float = 363  # cycles from a wgmma's end to the next one's start
+    latency: float = 1.23  # the published ones, times this
+    sector_copied: float = 1.41  # cycles that each sector adds to an asynchronous copy
+    barrier: float = 27.4  # cycles
+    product_wait: float = 174  # cycles from a wgmma's end to the next one's start
     # Exponents of `soft_maximum`
-    units: float = 0.216  # for an SM's units: 1, and this for each warp of a scheduler
-    parts: float = 2.54  # for all else that works at once
+    units: float = 0.197  # for an SM's units: 1, and this for each warp of a scheduler
+    parts: float = 2.36  # for all else that works at once
 
 
 FITTED = Constants()
