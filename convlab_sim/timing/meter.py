@@ -61,6 +61,7 @@ class Meter(Memory):
         self.missed = np.zeros(len(batch.blocks), bool)  # by each block, since the latest stall
         self.stages = 1  # of a pipeline, with or without TMA
         self.mbarriers: set[int] = set()  # that TMA has signalled: one for each stage
+        self.announced = 0  # TMA's stages whose waits are to count for the next copy's line
         self.unread = 0  # stages that cp.async has filled or is filling, until a read of the first
 
     def count(self, kind: Any, amount: float) -> None:
@@ -106,7 +107,7 @@ class Meter(Memory):
             self.unread = groups + 1
             self.stages = max(self.stages, self.unread)
         elif unit == "TMA":
-            self.count("copy waits", groups)
+            self.announced += groups
         elif not groups:
             self.count("product waits", self.running)
 
@@ -120,7 +121,9 @@ class Meter(Memory):
             self.count(f"lines {how}", len(distinct(access.offsets // LINE_BYTES)))
             if barrier is not None:
                 self.count("sectors copied", sectors)
+                self.count("copy waits", self.announced)
                 self.mbarriers.add(barrier)
+                self.announced = 0
 
     def check_subscripts(self, *_: Any) -> None:
         """Check nothing, since the optimiser folds subscripts into one another."""

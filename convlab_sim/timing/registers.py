@@ -39,11 +39,12 @@ class Pressure(NamedTuple):
     def wanted(self, is_bound: bool, fit: Weights = FITTED) -> float:
         """The registers that the compiler would take, if there were no limit.
 
-        It takes more, to start loads early, while they are free or __launch_bounds__ has room.
+        It takes more, to start loads early, while they are free, or in a loop if __launch_bounds__
+        has room.
         """
         needed = fit.base + self.data + min(MAX_INDICES, fit.address * self.indices)
         eager = needed + fit.early * self.loaded
-        return eager if is_bound else min(eager, max(FREE_REGISTERS, needed))
+        return eager if is_bound and self.is_loop else min(eager, max(FREE_REGISTERS, needed))
 
     def spilled(self, limit: int) -> float:
         """The words that do not fit. Indices give way first: they can be worked out again."""
