@@ -12,7 +12,8 @@ from convlab_sim.threads import WARP
 from convlab_sim.timing.meter import Meter
 
 MIN_ITERATIONS, MAX_ITERATIONS = 4, 16  # that are run before the rest are skipped
-LONG_RUN = 40_000  # steps of the whole run, after which the fewest will do
+LONG_LOOP = 40_000  # steps after which the fewest will do
+LONG_RUN = 250_000  # steps in all, after which a loop that was skipped before is run just twice
 NEVER = 2**52
 
 
@@ -63,6 +64,7 @@ class Sampler(Machine):
         self.meter = meter
         if not self.clocks:
             self.returned = -1  # so that no barrier waits: the optimiser has moved the returns
+        self.skipped: set[Loop] = set()  # the loops that have been skipped
         self.runs: dict[Loop, LoopRun] = {}
 
     def run(self, kernel: DeviceFunction, arguments: list[Value], team: int = 0) -> None:
@@ -86,7 +88,8 @@ class Sampler(Machine):
         run.works.append(dict(meter.work))
         del run.gaps[:-3], run.works[:-MAX_ITERATIONS]
         iterations = len(run.works)
-        if iterations < (MIN_ITERATIONS if self.steps > LONG_RUN else MAX_ITERATIONS):
+        needed = MIN_ITERATIONS if self.steps - run.started > LONG_LOOP else MAX_ITERATIONS
+        if iterations < (2 if self.steps > LONG_RUN and loop in self.skipped else needed):
             return
         skipped = self._iterations_to_skip(*run.gaps)
         if not skipped.any():
@@ -102,14 +105,15 @@ class Sampler(Machine):
         for kind, total in meter.work.items():
             meter.work[kind] += times * (total - run.works[-1 - measured].get(kind, 0))
         meter.exact = False
+        self.skipped.add(loop)
         del self.runs[loop]
 
     def _iterations_to_skip(self, *gaps: list[Value]) -> Value:
         """Return each thread's iterations but the last, if every gap closes at a steady rate."""
         left = np.full(self.mask.size, NEVER)
-        for earlier, previous, gap in zip(*gaps, strict=True):
+        for *earlier, previous, gap in zip(*gaps, strict=True):
             change = gap - previous
-            if self.mask.gather(change != previous - earlier).any():
+            if earlier and self.mask.gather(change != previous - earlier[0]).any():
                 return np.int64(0)
             closing = np.sign(gap) * np.sign(change) < 0
             left = np.where(closing, np.minimum(left, abs(gap) // np.maximum(abs(change), 1)), left)
