@@ -5,6 +5,7 @@ have a recording of their own.
 """
 
 import json
+from contextlib import redirect_stdout
 from unittest.mock import patch
 
 import numpy as np
@@ -31,7 +32,7 @@ def launches(pattern="1*"):
         cells = json.loads(path.read_bytes())["cells"]
         code = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
         if "convlab.estimate(" in code:
-            with patch.object(convlab, "estimate", noting):
+            with patch.object(convlab, "estimate", noting), redirect_stdout(None):
                 exec(code, {})
     return found
 

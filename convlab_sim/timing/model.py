@@ -40,25 +40,27 @@ CONSTANT_CYCLES = 2  # for each different address that a warp asks for
 class Constants(NamedTuple):
     """Fitted to timings on an H100 and an H200, by benchmarks/estimate/fit.py."""
 
-    launch: float = 0.788  # microseconds
-    block: float = 145  # cycles for an SM to start a block,
-    warp: float = 15.1  # and for which each of its warps holds the block's place
-    integer: float = 1.37  # the cost of an integer instruction, where a float one is 1
+    launch: float = 0.779  # microseconds
+    block: float = 149  # cycles for an SM to start a block,
+    warp: float = 15.4  # and for which each of its warps holds the block's place
+    integer: float = 1.38  # the cost of an integer instruction, where a float one is 1
     # Bytes of the L2 cache's published rate, for each sector or line that is loaded or stored
-    sector_loaded: float = 11.7
-    line_loaded: float = 40.5
-    sector_stored: float = 47.4
-    line_stored: float = 80.7
-    l2_share: float = 0.453  # of the cache, that holds what is read again
-    scattered: float = 2.54  # the cost of reading it again from DRAM instead
+    sector_loaded: float = 10.2
+    line_loaded: float = 44.2
+    sector_stored: float = 49
+    line_stored: float = 78.7
+    l2_share: float = 0.449  # of the cache, that holds what is read again
+    scattered: float = 2.56  # the cost of reading it again from DRAM instead
     atomic: float = 2.65  # cycles between two on one line
-    latency: float = 1.23  # the published ones, times this
-    sector_copied: float = 1.41  # cycles that each sector adds to an asynchronous copy
-    barrier: float = 27.4  # cycles
-    product_wait: float = 174  # cycles from a wgmma's end to the next one's start
+    latency: float = 1.24  # the published ones, times this
+    sector_copied: float = 1.32  # cycles that each sector adds to an asynchronous copy
+    fill: float = 1.82  # copies that a pipeline cannot hide, as it fills and drains
+    sector_sent: float = 0.434  # cycles that each sector stored keeps a block from ending
+    barrier: float = 27.3  # cycles
+    product_wait: float = 152  # cycles from a wgmma's end to the next one's start
     # Exponents of `soft_maximum`
-    units: float = 0.197  # for an SM's units: 1, and this for each warp of a scheduler
-    parts: float = 2.36  # for all else that works at once
+    units: float = 0.214  # for an SM's units: 1, and this for each warp of a scheduler
+    parts: float = 2.56  # for all else that works at once
 
 
 FITTED = Constants()
@@ -177,6 +179,7 @@ class Model:
         return self.waves * (
             self.miss * each["misses"]
             + self.copy_wait * each["copy waits"] / max(1, self.each["copy waits"])
+            + self.fit.sector_sent * each["sectors stored"]
             + self.fit.barrier * each["barriers in a row"]
             + self.fit.product_wait * each["product waits"]
             + self.fit.warp * each["blocks"] * self.work.threads / 32
@@ -188,7 +191,8 @@ class Model:
         copying = self.miss * each["copy waits"] + self.fit.sector_copied * each["sectors copied"]
         if stages == 1:
             return copying
-        return soft_maximum([(copying + busy) / stages, busy], self.fit.parts) - busy
+        filling = self.fit.fill * copying / max(1, each["copy waits"])
+        return filling + soft_maximum([(copying + busy) / stages, busy], self.fit.parts) - busy
 
     def _in_sm(self, limits: Mapping[str, float]) -> float:
         """Combine the cycles of an SM's own units. The more warps, the more those overlap."""
