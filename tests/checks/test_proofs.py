@@ -133,6 +133,18 @@ def answer(P, R, stride, before, after, dilation):
     assert "line" not in text
 
 
+def test_the_variable_that_links_two_lines_is_one_that_the_later_line_uses():
+    source = """
+def answer(data, H, W, step):
+    rows = [data[i * step : i * step + 3 * W] for i in range(H)]
+    planes = np.array(rows).reshape(H, W, 3).transpose(2, 0, 1)
+    mirrored = planes[..., ::-1]
+    return mirrored[np.newaxis] / 255.0
+"""
+    text = told("from_frame", source)
+    assert "how `planes` is worked out or used" in text and "`rows`" not in text
+
+
 def test_an_edit_that_only_cancels_a_declared_mistake_is_not_told():
     text = told(
         "field_size",

@@ -69,11 +69,12 @@ def report(program: Any, found: Sequence[Repair], tests: Tests) -> tuple[list[st
 
 
 def _shared_variable(earlier: Node, later: Node) -> str:
-    """The variable that carries a value from one place to the other, if there is one."""
+    """The variable of the later place that the earlier one has a part in, if there is one."""
     stores = [node for node in (earlier, *earlier.path) if node.type in ("assignment", "loop")]
     targets = (stores[0].child("left") or stores[0].parts[0]).names if stores else []
-    used = later.code.sources(later.text if later.names else later.formula.text)
-    return next((name for name in targets if name in used), "")
+    used = later.names or later.formula.names
+    linked = (name for name in used if later.code.sources(name) & {*targets})
+    return next((name for name in used if name in targets), next(linked, ""))
 
 
 def _values(program: Any, change: Change, others: Change, tests: Tests) -> list[str]:
