@@ -1,6 +1,7 @@
 """A `.checks` file that release a0ee01f sealed: each kind of exercise, rule and budget."""
 
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
@@ -9,6 +10,12 @@ from convlab.checks.sealing import unseal
 from tests.checks.course import model_answer
 
 SAMPLE = Path(__file__).parents[1] / "release" / "a0ee01f" / "sample.checks"
+
+
+def test_all_that_the_released_exercises_pickle_by_name_is_still_there():
+    names = SAMPLE.with_name("sealed_names.txt").read_text().split()
+    assert names
+    assert all(callable(resolve_name(name)) for name in names)
 
 
 def test_every_model_answer_passes():
