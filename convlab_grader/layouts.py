@@ -22,6 +22,7 @@ HAND_MADE = "a folder or file for each student"
 
 # A pattern fits the name of one file or folder. It has the group `name`, and may have `id`,
 # `time`, `late`, and `file` for the student's own name of the file. The first that fits counts.
+# `id` is looked up on the roster. If it is a number of the system's own, see `Roster._by_id`.
 SYSTEMS = {
     MOODLE: r"(?P<name>[^_]+)(_(?P<id>\d+))?_assignsubmission_[a-z]+(_(?P<file>.*))?",
     BLACKBOARD: r"(?P<name>.+_.+)_attempt_(?P<time>\d{4}(-\d\d){5})(_(?P<file>.+)|\.txt)?",

@@ -3,6 +3,7 @@
 To add an instruction, put its name's pattern and a function in INSTRUCTIONS.
 
 For arithmetic, that is a function of the source operands, such as `lambda a, b: a ^ b`.
+Integers arrive signed, whatever their type in C, so a .u32 instruction needs `a.view(np.uint32)`.
 
 Any other takes `machine` first, then every operand's value, and the pattern's named groups.
 "{a, b}" gives a list, and "[a + 16]" gives a pointer to a parameter that is annotated as an
