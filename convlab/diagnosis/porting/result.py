@@ -102,7 +102,7 @@ class Comparison:
             label = f"first wrong: {self.first}".replace("$", r"\$")
             axes.axvline(place, color=WRONG, linestyle="--", label=label)
         axes.set(yscale="log", ylim=(5e-9, 20), xlabel="layer", ylabel="share of the values")
-        axes.locator_params("x", integer=True)
+        axes.locator_params("x", integer=True, min_n_ticks=1)
         axes.spines[["top", "right"]].set_visible(False)
         figure.legend(loc="outside upper left", frameon=False, ncols=3)
         return Picture(figure, f"The error along {len(errors)} layers. First wrong: {self.first}")
