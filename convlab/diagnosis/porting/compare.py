@@ -7,7 +7,6 @@ error that the layer adds.
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from statistics import mode
 from typing import Any
@@ -102,8 +101,7 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
         for tensor, value in port.items()
         if stored(value).shape == stored(plain[tensor]).shape
     }
-    last = [*plain][-1]
-    misnamed = _misnamed(model, port, unknown, last, plain[last])
+    last, output = [*plain.items()][-1]
     on_data = set(plain)  # the other nodes work out shapes
     del plain
     expected = model.run(x, fed)
@@ -130,25 +128,28 @@ def _compared(model: Model, x: Tensor, got: Any) -> Comparison:
             return Comparison((*layers.values(),), layer.name, found, remarks)
         if remark := _remark(layer, found, stored(value), stored(right), noise):
             remarks[layer.name] = remark
-    if misnamed:
-        raise ValueError(
-            f"{misnamed[0]!r} is no name of the model's, but has the size of its output, {last!r}, "
-            "which the port lacks. Rename it, or leave it out. The other outputs are right."
-        )
+    _refuse_misnamed_output(model, port, unknown, last, output)
     return Comparison((*layers.values(),), None, None, remarks)
 
 
-def _misnamed(
+def _refuse_misnamed_output(
     model: Model, port: Values, unknown: dict[str, Any], last: str, output: Tensor
-) -> list[str]:
-    """The unknown names that may be meant for the model's output, if nothing else covers that."""
-    steps = {model.nodes[name].op for name in since_last(model.nodes, port, last)} - {*UNSEEN}
-    found = []
-    for name, value in unknown.items() if steps and last not in port else ():
-        with suppress(ValueError, TypeError):  # a file of another kind
-            if readings(name, value, output):
-                found.append(name)
-    return found
+) -> None:
+    """Raise if an unknown name may be meant for the model's output, which nothing covers."""
+    if last in port or all(
+        model.nodes[t].op in UNSEEN for t in since_last(model.nodes, port, last)
+    ):
+        return
+    for name, value in unknown.items():
+        try:
+            fits = readings(name, opened(name, value), output)
+        except (ValueError, TypeError):  # a file of another kind
+            continue
+        if fits:
+            raise ValueError(
+                f"{name!r} is no name of the model's, but has the size of its output, {last!r}, "
+                "which the port lacks. Rename it, or leave it out. The other outputs are right."
+            )
 
 
 def _remark(layer: Layer, found: Diagnosis | None, got: Array, right: Array, noise: float) -> str:

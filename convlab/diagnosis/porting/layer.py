@@ -131,12 +131,9 @@ def _operands(
             operands[role] = values[name]
     if node.op == "Conv":
         call = Call(**{key: value for key, value in node.settings.items() if key != "layer"})
-        before = nodes.get(node.inputs[0])
-        is_padded = before and before.op.lower() == "pad" and node.inputs[0] not in ported
-        if before and is_padded and call.of == "forward" and not np.any(call.padding != 0):
-            x = real(values[before.inputs[0]])
-            if border := _border(x, real(operands["x"])):
-                return operands | {"x": x}, call._replace(padding=border[0], padding_mode=border[1])
+        source = node.inputs[0]
+        if source in nodes and source not in ported and nodes[source].op.lower() == "pad":
+            return _with_padding(operands, call, real(values[nodes[source].inputs[0]]))
         return operands, call
     if stored(operands["x"]).ndim != 2:
         raise ShapeError("A matrix product of more axes is not a 1x1 convolution of pixels.")
@@ -144,15 +141,20 @@ def _operands(
     return operands, Call(filter_layout="CKRS" if node.settings.get("transposed") else "KCRS")
 
 
-def _border(x: Array, padded: Array) -> tuple[list[tuple[int, int]], str] | None:
-    """The padding and its mode that give `padded`. A causal or mirrored one is a step of its own
-    in a model, and a setting of the convolution in `diagnose`."""
+def _with_padding(operands: dict[str, Any], call: Call, x: Array) -> tuple[dict[str, Any], Call]:
+    """The same convolution on x as it was before a Pad, if its own padding can stand for that.
+
+    A causal or mirrored padding is a step of its own in a model, and a setting in `diagnose`.
+    """
+    padded = real(operands["x"])
     extra = np.subtract(padded.shape, x.shape)[2:].tolist()
+    if call.of != "forward" or np.any(call.padding != 0) or min(extra) < 0:
+        return operands, call
     splits = ([(a, n - a) for a in sorted({0, n // 2, (n + 1) // 2, n})] for n in extra)
-    for sides, mode in product(product(*splits), PADDING_MODES) if min(extra) >= 0 else ():
+    for sides, mode in product(product(*splits), PADDING_MODES):
         if np.array_equal(pad(x, [(0, 0), (0, 0), *sides], mode), padded):
-            return list(sides), mode
-    return None
+            return operands | {"x": x}, call._replace(padding=list(sides), padding_mode=mode)
+    return operands, call
 
 
 def _unchanged(value: Tensor) -> tuple[dict[str, Any], Call]:

@@ -80,6 +80,7 @@ def aligned(port: dict[str, Any], expected: Values) -> tuple[Values, dict[str, s
     settles it for the others that fit the same ones. But a port may convert on the way. It has if
     another layout is far nearer, and the next tensor is right or the model ends there.
     """
+    port = {name: opened(name, given) for name, given in port.items()}
     distances = {name: _distances(name, given, expected[name]) for name, given in port.items()}
     least = [min(each.values(), default=inf) for each in distances.values()]
     output = [*expected][-1]
@@ -105,9 +106,9 @@ def aligned(port: dict[str, Any], expected: Values) -> tuple[Values, dict[str, s
 
 
 def readings(name: str, given: Any, like: Tensor) -> dict[str, Tensor]:
-    """A tensor of the port's with the shape of `like`, for each type and layout that fits."""
+    """An opened tensor in the shape of `like`, for each type and layout that fits."""
     found = {}
-    for kind, each in _typed(name, opened(name, given), like).items():
+    for kind, each in _typed(name, given, like).items():
         for layout, array in _layouts(stored(each), stored(like).shape).items():
             is_quantized = isinstance(each, Quantized)
             found[f"{kind} {layout}".strip()] = (
@@ -131,7 +132,7 @@ def _of_wrong_size(name: str, given: Any, like: Tensor, is_last: bool) -> Tensor
 
     Its shape may show where they are. If it is flat, `is_last` says where the port has had them.
     """
-    value = next(iter(_typed(name, opened(name, given), like).values()))
+    value = next(iter(_typed(name, given, like).values()))
     array, right = stored(value), stored(like)
     if array.ndim == right.ndim > 2 and array.shape[1] != right.shape[1] == array.shape[-1]:
         array = np.moveaxis(array, -1, 1)
@@ -171,12 +172,13 @@ def _dump_types(dump: Dump, like: Tensor) -> dict[str, Array]:
     arrays = dump.readings(stored(like).size)
     if not arrays:
         return {"": dump.read(len(dump.data) // 4, "float32")}
-    floats = np.frombuffer(dump.data, "<f4", len(dump.data) // 4)
-    is_usable = isinstance(like, Quantized) or any(
+    if isinstance(like, Quantized) or any(
         each.dtype.kind == "f" and np.isfinite(each).all() for each in arrays.values()
-    )
+    ):
+        return arrays
+    floats = np.frombuffer(dump.data, "<f4", len(dump.data) // 4)
     is_float32 = floats.size and np.all(abs(floats) < PLAUSIBLE) and floats.std() > 1 / PLAUSIBLE
-    return {"": floats} if is_float32 and not is_usable else arrays
+    return {"": floats} if is_float32 else arrays
 
 
 def _layouts(array: Array, shape: Shape) -> dict[str, Array]:
