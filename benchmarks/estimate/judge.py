@@ -3,7 +3,6 @@
 No constant is fitted to these launches. The sets are `textbook`, `package` and `lessons`.
 """
 
-import json
 import sys
 from dataclasses import replace
 from itertools import combinations
@@ -19,7 +18,7 @@ from convlab.cuda.estimated import main_launch
 from convlab.cuda.plans import choose
 from convlab.cuda.plans.planning import Problem
 from convlab.cuda.simulated import CARD
-from convlab.viz.trace.times import RECORDED, RECORDED_STEPS
+from convlab.viz.trace.times import recorded_times
 from convlab_sim import estimate
 
 HOPPER = "cuda:wgmma", "cuda:tma", "cuda:tma_halo", "cuda:stem_wgmma"
@@ -58,7 +57,7 @@ def package():
 
 
 def lessons():
-    times = json.loads(RECORDED.read_bytes()) | json.loads(RECORDED_STEPS.read_bytes())["times"]
+    times = recorded_times()
     for lesson in range(10, 22):
         for key, launch in launches(f"{lesson}_*").items():
             if key in times:

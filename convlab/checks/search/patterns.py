@@ -38,8 +38,8 @@ def _rules(is_cuda: bool) -> list[Rule]:
 def pattern_edits(node: Node) -> Iterator[Edit]:
     if node.type in ("token", "parenthesized_expression", "number") or not node.is_value:
         return
-    if node.ancestors("slice") and node.ancestors("slice")[0].text.endswith("::-1"):
-        return  # such a slice is edited whole
+    if node.is_in_reversal:
+        return
     for rule in _rules(node.code.is_cuda):
         holes: dict[str, str] = {}
         if _matches(rule.pattern, node, holes) and _is_worth_trying(rule, node, holes):

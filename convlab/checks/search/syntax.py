@@ -75,6 +75,11 @@ class Node:
         """The nodes around this one, from the inside out. Only those of `types`, if any."""
         return [each for each in self.path if each.type in types or not types]
 
+    @property
+    def is_in_reversal(self) -> bool:
+        """Whether it is a part of a slice that ends in ::-1, which is edited only as a whole."""
+        return any(each.text.endswith("::-1") for each in self.ancestors("slice")[:1])
+
     def child(self, *fields: str) -> Any:
         return next((part for part in self.parts if part.field in fields), None)
 

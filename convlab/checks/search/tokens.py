@@ -10,8 +10,8 @@ from convlab.checks.search.syntax import PRODUCT, Edit, Node, operand, replacing
 
 
 def token_edits(node: Node) -> Iterator[Edit]:
-    if node.ancestors("slice") and node.ancestors("slice")[0].text.endswith("::-1"):
-        return  # such a slice is edited whole
+    if node.is_in_reversal:
+        return
     yield from _other_words(node)
     yield from _other_items(node)
     if node.type == "call" and re.match(r"(__pipeline_memcpy_async|expect)\(", node.text):

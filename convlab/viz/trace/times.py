@@ -28,14 +28,18 @@ CODE_LETTERS = 72  # of a line in a profile
 PREDICTED, MEASURED = Cell(INPUT, shade=LIT), Cell(OUTPUT, shade=LIT)
 
 
+def recorded_times() -> dict[str, float]:
+    """The lessons' launches on an H100: microseconds, by each one's fingerprint."""
+    return {**json.loads(RECORDED.read_bytes()), **json.loads(RECORDED_STEPS.read_bytes())["times"]}
+
+
 class DrawnEstimate(Estimate, Picture):
     """An estimate that shows itself as a bar for each limit."""
 
     def __init__(self, plain: Estimate, fingerprint: str = "") -> None:
         vars(self).update(vars(plain))
         self.fingerprint = fingerprint
-        times = json.loads(RECORDED.read_bytes()) | json.loads(RECORDED_STEPS.read_bytes())["times"]
-        self.recorded: float | None = times.get(fingerprint) if self.card == "H100" else None
+        self.recorded = recorded_times().get(fingerprint) if self.card == "H100" else None
         rows = [
             (name, time, Cell(INPUT, shade=LIT if name == self.bound else TINT), time_text(time))
             for name, time in self.limits.items()
